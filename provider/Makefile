@@ -1,0 +1,73 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+#
+#   make RDMA_CORE_SRC=DIR O=DIR [install DESTDIR=DIR]
+#
+# libibverbs' interface to providers is private and isn't packaged, so
+# RDMA_CORE_SRC must be the source of the very rdma-core that will load us.
+
+ifeq ($(and $(RDMA_CORE_SRC),$(O)),)
+$(error Set RDMA_CORE_SRC to rdma-core's unpacked source and O to a build directory)
+endif
+
+core := $(abspath $(RDMA_CORE_SRC))
+out := $(abspath $(O))
+abi := $(shell sed -n 's/^set(IBVERBS_PABI_VERSION "\([0-9]*\)")/\1/p' $(core)/CMakeLists.txt)
+ifeq ($(abi),)
+$(error $(core) is not the source of rdma-core)
+endif
+
+CFLAGS ?= -O2 -g
+PYTHON ?= python3
+LIBDIR ?= /usr/lib/$(shell $(CC) -print-multiarch)
+SYSCONFDIR ?= /etc
+
+lib := $(out)/libsofthca-rdmav$(abi).so
+objects := $(patsubst %.c,$(out)/%.o,$(wildcard *.c))
+uapi := ../include/uapi
+generated := $(addprefix $(out)/include/kernel-abi/,ib_user_verbs.h softhca-abi.h)
+
+flags := -std=gnu11 -fPIC -fvisibility=hidden -Wall -Wextra -Wshadow -Wmissing-prototypes \
+	-D_GNU_SOURCE -DIBVERBS_PABI_VERSION=$(abi) -I. -I$(uapi) \
+	-isystem $(out)/include -isystem $(core)/kernel-headers -isystem $(core) \
+	$(CPPFLAGS) $(CFLAGS)
+
+.PHONY: all install clean FORCE
+.DELETE_ON_ERROR:
+
+all: $(lib) $(out)/softhca.driver
+
+$(lib): $(objects)
+	$(CC) -shared -Wl,--no-undefined $(LDFLAGS) -o $@ $^ -libverbs -pthread
+
+$(out)/softhca.driver: | $(out)/settings
+	echo 'driver softhca' >$@
+
+$(out)/%.o: %.c $(out)/settings $(generated)
+	$(CC) $(flags) -MMD -MP -c -o $@ $<
+
+# Another compiler, other flags or another rdma-core rebuild everything.
+settings := $(strip $(CC) $(flags) $(LDFLAGS))
+ifneq ($(settings),$(file <$(out)/settings))
+$(out)/settings: FORCE
+endif
+$(out)/settings: $(core)/CMakeLists.txt Makefile
+	rm -rf $(out)/include
+	mkdir -p $(out)/include/infiniband $(out)/include/kernel-abi
+	ln -s $(core)/libibverbs/*.h $(core)/kernel-headers/rdma/ib_user_ioctl_verbs.h \
+		$(out)/include/infiniband
+	@echo '$(settings)' >$@
+
+# DECLARE_DRV_CMD() wants each ABI structure as a macro too.
+vpath %.h $(core)/kernel-headers/rdma $(uapi)/rdma
+$(generated): $(out)/include/kernel-abi/%.h: %.h $(out)/settings
+	$(PYTHON) $(core)/buildlib/make_abi_structs.py $< $@
+
+install: all
+	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/libibverbs $(lib)
+	install -D -m 644 -t $(DESTDIR)$(SYSCONFDIR)/libibverbs.d $(out)/softhca.driver
+
+clean:
+	rm -rf $(lib) $(objects) $(objects:.o=.d) \
+		$(addprefix $(out)/,include settings softhca.driver)
+
+-include $(objects:.o=.d)

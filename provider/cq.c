@@ -1,0 +1,90 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* The life of a completion queue. */
+#include "softhca.h"
+
+static bool is_supported(const struct ibv_cq_init_attr_ex *attr)
+{
+	if (!check_comp_mask(attr->comp_mask, IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
+	    !check_comp_mask(attr->wc_flags, IBV_WC_STANDARD_FLAGS))
+		return false;
+
+	/* SINGLE_THREADED is only a hint, and the kernel judges IGNORE_OVERRUN. */
+	return !(attr->comp_mask & IBV_CQ_INIT_ATTR_MASK_FLAGS) ||
+	       check_comp_mask(attr->flags, IBV_CREATE_CQ_ATTR_SINGLE_THREADED |
+					    IBV_CREATE_CQ_ATTR_IGNORE_OVERRUN);
+}
+
+struct ibv_cq_ex *shca_create_cq_ex(struct ibv_context *context,
+				    struct ibv_cq_init_attr_ex *attr)
+{
+	struct shca_cmd_create_cq_resp resp = {};
+	struct shca_cmd_create_cq cmd = {};
+	struct shca_cq *cq;
+	int err;
+
+	if (!is_supported(attr))
+		return shca_create_failed(NULL, EOPNOTSUPP);
+
+	cq = calloc(1, sizeof(*cq));
+	if (!cq)
+		return NULL;
+
+	err = ibv_cmd_create_cq_ex(context, attr, &cq->verbs, &cmd.ibv_cmd, sizeof(cmd),
+				   &resp.ibv_resp, sizeof(resp), 0);
+	if (err)
+		return shca_create_failed(cq, err);
+
+	shca_ring_init(&cq->ring);
+	err = shca_ring_map(&cq->ring, context, &resp.base.mi);
+	if (err) {
+		/* Destroying takes a mutex that libibverbs would set up only on our return. */
+		verbs_init_cq(&cq->verbs.cq, context, NULL, NULL);
+		shca_destroy_cq(&cq->verbs.cq);
+		return shca_create_failed(NULL, err);
+	}
+
+	shca_set_poll_ops(&cq->verbs.cq_ex);
+	return &cq->verbs.cq_ex;
+}
+
+struct ibv_cq *shca_create_cq(struct ibv_context *context, int cqe,
+			      struct ibv_comp_channel *channel, int comp_vector)
+{
+	struct ibv_cq_init_attr_ex attr = {
+		.cqe = cqe,
+		.channel = channel,
+		.comp_vector = comp_vector,
+	};
+
+	return ibv_cq_ex_to_cq(shca_create_cq_ex(context, &attr));
+}
+
+int shca_resize_cq(struct ibv_cq *ibcq, int cqe)
+{
+	struct shca_cmd_resize_cq_resp resp = {};
+	struct shca_cq *cq = to_shca_cq(ibcq);
+	struct shca_cmd_resize_cq cmd = {};
+	int err;
+
+	/* Nobody may poll the old ring once the kernel has begun to move its entries. */
+	shca_ring_lock(&cq->ring);
+	err = ibv_cmd_resize_cq(ibcq, cqe, &cmd.ibv_cmd, sizeof(cmd),
+				&resp.ibv_resp, sizeof(resp));
+	if (!err)
+		err = shca_ring_map(&cq->ring, ibcq->context, &resp.base.mi);
+	shca_ring_unlock(&cq->ring);
+	return err;
+}
+
+int shca_destroy_cq(struct ibv_cq *ibcq)
+{
+	int err = shca_destroy_result(ibv_cmd_destroy_cq(ibcq));
+	struct shca_cq *cq = to_shca_cq(ibcq);
+
+	if (err)
+		return err;
+
+	shca_ring_destroy(&cq->ring);
+	free(cq);
+	return 0;
+}

@@ -1,0 +1,127 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Registration with libibverbs, contexts, and queries of the device. */
+#include <stdio.h>
+
+#include "softhca.h"
+
+static int query_device(struct ibv_context *context,
+			const struct ibv_query_device_ex_input *input,
+			struct ibv_device_attr_ex *attr, size_t attr_size)
+{
+	struct ib_uverbs_ex_query_device_resp resp;
+	size_t resp_size = sizeof(resp);
+	uint64_t version;
+	int err;
+
+	err = ibv_cmd_query_device_any(context, input, attr, attr_size, &resp, &resp_size);
+	if (err)
+		return err;
+
+	version = resp.base.fw_ver;
+	snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u.%u",
+		 (uint16_t)(version >> 32), (uint16_t)(version >> 16), (uint16_t)version);
+	return 0;
+}
+
+static int query_port(struct ibv_context *context, uint8_t port, struct ibv_port_attr *attr)
+{
+	struct ibv_query_port cmd;
+
+	return ibv_cmd_query_port(context, port, attr, &cmd, sizeof(cmd));
+}
+
+static void free_context(struct ibv_context *ibctx)
+{
+	struct shca_context *context = container_of(ibctx, struct shca_context, verbs.context);
+
+	verbs_uninit_context(&context->verbs);
+	free(context);
+}
+
+static const struct verbs_context_ops context_ops = {
+	.alloc_mw = shca_alloc_mw,
+	.alloc_pd = shca_alloc_pd,
+	.attach_mcast = ibv_cmd_attach_mcast,
+	.bind_mw = shca_bind_mw,
+	.create_ah = shca_create_ah,
+	.create_cq = shca_create_cq,
+	.create_cq_ex = shca_create_cq_ex,
+	.create_qp = shca_create_qp,
+	.create_qp_ex = shca_create_qp_ex,
+	.create_srq = shca_create_srq,
+	.create_srq_ex = shca_create_srq_ex,
+	.dealloc_mw = shca_dealloc_mw,
+	.dealloc_pd = shca_dealloc_pd,
+	.dereg_mr = shca_dereg_mr,
+	.destroy_ah = shca_destroy_ah,
+	.destroy_cq = shca_destroy_cq,
+	.destroy_qp = shca_destroy_qp,
+	.destroy_srq = shca_destroy_srq,
+	.detach_mcast = shca_detach_mcast,
+	.free_context = free_context,
+	.modify_qp = shca_modify_qp,
+	.modify_srq = shca_modify_srq,
+	.poll_cq = shca_poll_cq,
+	.post_recv = shca_post_recv,
+	.post_send = shca_post_send,
+	.post_srq_recv = shca_post_srq_recv,
+	.query_device_ex = query_device,
+	.query_port = query_port,
+	.query_qp = shca_query_qp,
+	.query_srq = shca_query_srq,
+	.reg_mr = shca_reg_mr,
+	.req_notify_cq = ibv_cmd_req_notify_cq,
+	.resize_cq = shca_resize_cq,
+};
+
+static struct verbs_context *alloc_context(struct ibv_device *device, int cmd_fd,
+					   void *private_data)
+{
+	struct shca_cmd_context_resp resp = {};
+	struct shca_cmd_context cmd = {};
+	struct shca_context *context;
+	int err;
+
+	(void)private_data;
+	context = verbs_init_and_alloc_context(device, cmd_fd, context, verbs, SOFTHCA_DRIVER_ID);
+	if (!context)
+		return NULL;
+
+	err = ibv_cmd_get_context(&context->verbs, &cmd.ibv_cmd, sizeof(cmd),
+				  &resp.ibv_resp, sizeof(resp));
+	if (err) {
+		verbs_uninit_context(&context->verbs);
+		return shca_create_failed(context, err);
+	}
+
+	verbs_set_ops(&context->verbs, &context_ops);
+	return &context->verbs;
+}
+
+static struct verbs_device *alloc_device(struct verbs_sysfs_dev *sysfs)
+{
+	(void)sysfs;
+	return calloc(1, sizeof(struct verbs_device));
+}
+
+static void free_device(struct verbs_device *device)
+{
+	free(device);
+}
+
+static const struct verbs_match_ent match_table[] = {
+	VERBS_DRIVER_ID(SOFTHCA_DRIVER_ID),
+	{}
+};
+
+static const struct verbs_device_ops device_ops = {
+	.name = "softhca",
+	.match_min_abi_version = SOFTHCA_ABI_VERSION,
+	.match_max_abi_version = SOFTHCA_ABI_VERSION,
+	.match_table = match_table,
+	.alloc_device = alloc_device,
+	.uninit_device = free_device,
+	.alloc_context = alloc_context,
+};
+
+PROVIDER_DRIVER(softhca, device_ops);

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+/* Taking completions from a CQ: ibv_poll_cq(), and ibv_start_poll() with its kin. */
+#include "softhca.h"
+
+static_assert(sizeof(struct ibv_wc) == sizeof(struct ib_uverbs_wc) &&
+	      offsetof(struct ibv_wc, dlid_path_bits) ==
+	      offsetof(struct ib_uverbs_wc, dlid_path_bits),
+	      "a ring's entry is copied as it is");
+
+/* Returns how many it took, or -EIO if a resize could not map its new ring. */
+static int take(struct shca_ring *ring, int max, struct ibv_wc *wc)
+{
+	uint32_t producer = shca_ring_producer(ring);
+	uint32_t consumer = shca_ring_consumer(ring);
+	int count;
+
+	if (consumer == producer)
+		return ring->map_size ? 0 : -EIO;
+
+	for (count = 0; count < max && consumer != producer; count++) {
+		memcpy(&wc[count], shca_ring_slot(ring, consumer), sizeof(*wc));
+		consumer = shca_ring_next(ring, consumer);
+	}
+	shca_ring_set_consumer(ring, consumer);
+	return count;
+}
+
+int shca_poll_cq(struct ibv_cq *ibcq, int max, struct ibv_wc *wc)
+{
+	struct shca_ring *ring = &to_shca_cq(ibcq)->ring;
+	int count;
+
+	shca_ring_lock(ring);
+	count = take(ring, max, wc);
+	shca_ring_unlock(ring);
+	return count;
+}
+
+static struct shca_cq *from_ex(struct ibv_cq_ex *ibcq)
+{
+	return to_shca_cq(ibv_cq_ex_to_cq(ibcq));
+}
+
+/*
+ * The entry is copied, and its slot freed at once. A request that the caller
+ * posts before ibv_end_poll() can complete within that post, and must find room.
+ */
+static int next_poll(struct ibv_cq_ex *ibcq)
+{
+	struct shca_cq *cq = from_ex(ibcq);
+	int count = take(&cq->ring, 1, &cq->polled);
+
+	if (count <= 0)
+		return count ? -count : ENOENT;
+
+	ibcq->wr_id = cq->polled.wr_id;
+	ibcq->status = cq->polled.status;
+	return 0;
+}
+
+static void end_poll(struct ibv_cq_ex *ibcq)
+{
+	shca_ring_unlock(&from_ex(ibcq)->ring);
+}
+
+/* ibv_end_poll() follows a failed ibv_next_poll(), but not a failed ibv_start_poll(). */
+static int start_poll(struct ibv_cq_ex *ibcq, struct ibv_poll_cq_attr *attr)
+{
+	int err;
+
+	if (attr && attr->comp_mask)
+		return EINVAL;
+
+	shca_ring_lock(&from_ex(ibcq)->ring);
+	err = next_poll(ibcq);
+	if (err)
+		end_poll(ibcq);
+	return err;
+}
+
+static enum ibv_wc_opcode read_opcode(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.opcode;
+}
+
+static uint32_t read_vendor_err(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.vendor_err;
+}
+
+static uint32_t read_byte_len(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.byte_len;
+}
+
+static __be32 read_imm_data(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.imm_data;
+}
+
+static uint32_t read_qp_num(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.qp_num;
+}
+
+static uint32_t read_src_qp(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.src_qp;
+}
+
+static unsigned int read_wc_flags(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.wc_flags;
+}
+
+static uint32_t read_slid(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.slid;
+}
+
+static uint8_t read_sl(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.sl;
+}
+
+static uint8_t read_dlid_path_bits(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.dlid_path_bits;
+}
+
+void shca_set_poll_ops(struct ibv_cq_ex *cq)
+{
+	cq->start_poll = start_poll;
+	cq->next_poll = next_poll;
+	cq->end_poll = end_poll;
+	cq->read_opcode = read_opcode;
+	cq->read_vendor_err = read_vendor_err;
+	cq->read_byte_len = read_byte_len;
+	cq->read_imm_data = read_imm_data;
+	cq->read_qp_num = read_qp_num;
+	cq->read_src_qp = read_src_qp;
+	cq->read_wc_flags = read_wc_flags;
+	cq->read_slid = read_slid;
+	cq->read_sl = read_sl;
+	cq->read_dlid_path_bits = read_dlid_path_bits;
+}
