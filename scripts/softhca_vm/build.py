@@ -1,0 +1,138 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Building the module and the provider, into files to lay over a guest's root."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+
+from . import cache, initrd
+from .process import Argv, run
+from .report import Failure, say, step
+from .toolbox import BUILD, SOURCE, Toolbox
+from .tree import RDMA_CORE_SRC, Kernel, Tree
+
+MODULE_SOURCES = ("Kbuild", "drivers", "include")
+MODULE_DIR = "drivers/infiniband/sw/softhca"
+MODULES = {"softhca": ["softhca.ko"], "compat": ["softhca.ko", "rdma_rxe.ko"], "rxe": []}
+
+
+def directory(tree: Tree) -> Path:
+    """This checkout's build directory. Those of checkouts that have gone are removed."""
+    builds = tree.home / "builds"
+    ours = builds / cache.digest(bytes(cache.CHECKOUT))
+
+    def make(partial: Path) -> None:
+        for link in builds.glob("*/checkout"):
+            if not os.path.exists(link):
+                shutil.rmtree(link.parent, ignore_errors=True)
+        partial.mkdir()
+        (partial / "checkout").symlink_to(cache.CHECKOUT)
+
+    cache.make_once(ours, make)
+    return ours
+
+
+def mirror_sources(target: Path) -> None:
+    """Copy what changed. Linux 6.12 can build a module only beside its sources."""
+    tops = [cache.CHECKOUT / name for name in MODULE_SOURCES]
+    names = {str(path.relative_to(cache.CHECKOUT)) for top in tops
+             for path in (top, *top.rglob("*")) if path.is_file()}
+    listing = target / ".sources"
+    target.mkdir(parents=True, exist_ok=True)
+    if listing.exists():
+        for gone in set(listing.read_text().splitlines()) - names:
+            (target / gone).unlink(missing_ok=True)
+    listing.write_text("\n".join(names))
+    for name in names:
+        data, copy = (cache.CHECKOUT / name).read_bytes(), target / name
+        if not copy.exists() or copy.read_bytes() != data:
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_bytes(data)
+
+
+class Builder:
+    def __init__(self, toolbox: Toolbox) -> None:
+        self.toolbox = toolbox
+
+    def run(self, *argv: str | Path) -> str:
+        return run(self.toolbox.job(argv), env=self.toolbox.environment())
+
+    def make(self, what: str, name: str, args: Argv) -> None:
+        """Run make for the build directory of that name, whose lock the caller holds."""
+        # A compiler that is killed leaves half an object, which make would take for a whole one.
+        started = self.toolbox.build / name / ".started"
+        if started.exists():
+            for path in started.parent.rglob("*"):
+                if path.is_file() and path.stat().st_mtime_ns > started.stat().st_mtime_ns:
+                    path.unlink()
+        started.parent.mkdir(exist_ok=True)
+        started.touch()
+        try:
+            with step(f"building {what}", quiet_for=2):
+                warnings = self.run("make", "-s", f"-j{len(os.sched_getaffinity(0))}", *args)
+        except Failure as failure:
+            started.unlink()
+            raise Failure(f"{what} doesn't build") from failure
+        started.unlink()
+        if warnings:
+            say(f"while building {what}:\n{warnings.rstrip()}")
+
+    def modules(self, kernel: Kernel, wanted: list[str]) -> initrd.Files:
+        name = f"module-{kernel.series}"
+        out = self.toolbox.build / name
+        with cache.locked(out):
+            mirror_sources(out)
+            self.make(f"the module for Linux {kernel.series}", name,
+                      ["-C", kernel.headers, f"M={BUILD / name}", "modules"])
+            files = {}
+            for module in wanted:
+                self.run("strip", "--strip-debug", "-o", BUILD / name / "stripped",
+                         BUILD / name / MODULE_DIR / module)
+                files[module] = (out / "stripped").read_bytes()
+        return {**self.module_index(kernel, files),
+                **{f"{kernel.modules}/updates/{module}": initrd.regular(data)
+                   for module, data in files.items()}}
+
+    def module_index(self, kernel: Kernel, modules: dict[str, bytes]) -> initrd.Files:
+        """What depmod makes of the stock modules and ours. It is too slow to run in a guest."""
+        facts = [(module, re.findall(rb"(?<=\0)(?:alias|depends|softdep)=[^\0]*", data))
+                 for module, data in modules.items()]
+        name = f"depmod-{kernel.series}-{cache.digest(repr(facts).encode())}"
+
+        def make(partial: Path) -> None:
+            view = partial / "lib/modules" / kernel.release
+            (view / "updates").mkdir(parents=True)
+            for module, data in modules.items():
+                (view / "updates" / module).write_bytes(data)
+            stock = self.toolbox.tree.path(kernel.modules)
+            for path in (stock / "kernel", stock / "modules.order", stock / "modules.builtin",
+                         stock / "modules.builtin.modinfo"):
+                (view / path.name).symlink_to(f"{kernel.modules}/{path.name}")
+            (partial / "usr").symlink_to(".")
+            self.run("depmod", "-b", BUILD / partial.name, kernel.release)
+
+        cache.make_once(self.toolbox.build / name, make)
+        made = self.toolbox.build / name / "lib/modules" / kernel.release
+        return {f"{kernel.modules}/{index}": initrd.regular((made / index).read_bytes())
+                for index in ("modules.dep", "modules.dep.bin", "modules.alias.bin",
+                              "modules.softdep")}
+
+    def provider(self) -> initrd.Files:
+        if not (cache.CHECKOUT / "provider").is_dir():
+            raise Failure("this checkout has no provider/")
+        staging = self.toolbox.build / "provider-root"
+        args = ["-C", f"{SOURCE}/provider", f"RDMA_CORE_SRC={RDMA_CORE_SRC}", f"O={BUILD}/provider"]
+        with cache.locked(self.toolbox.build / "provider"):
+            cache.remove(staging)
+            self.make("the provider", "provider", args)
+            self.make("the provider", "provider",
+                      [*args, "install", f"DESTDIR={BUILD / staging.name}"])
+            # In the guest, /lib and its like are links into /usr.
+            return {re.sub(r"^/(?=(bin|sbin|lib|lib64)/)", "/usr/", path): entry
+                    for path, entry in initrd.read_directory(staging).items()}
+
+    def overlay(self, kernel: Kernel, driver: str) -> initrd.Files:
+        """A copy in memory, so that another run can rebuild while our guest is up."""
+        files = self.modules(kernel, MODULES[driver]) if MODULES[driver] else {}
+        return {**files, **self.provider()} if driver == "softhca" else files

@@ -1,0 +1,144 @@
+# SPDX-License-Identifier: GPL-2.0
+"""One guest: what it is given at boot, and the runner's end of its console and its agent."""
+
+import contextlib
+import os
+import shlex
+import socket
+from dataclasses import dataclass
+from pathlib import Path
+
+from . import cache, initrd, protocol, qemu
+from .toolbox import BUILD, SOURCE, Toolbox
+from .tree import Kernel
+
+PACKAGE = Path(__file__).parent
+NAMES = ("guest", "peer")
+BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "virtio_net", "9pnet_virtio", "9p",
+                "crc32c_generic", "ext4", "configfs"]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """Everything that tells one guest from another."""
+
+    index: int
+    has_peer: bool
+    kernel: Kernel
+    driver: str
+    accelerator: str
+    memory: int
+    argv: list[str]
+    overlay: initrd.Files
+
+    def environment(self) -> dict[str, str]:
+        own, other = self.index + 1, 2 - self.index
+        variables = {
+            "HOSTNAME": NAMES[self.index],
+            "KERNEL": self.kernel.series,
+            "DRIVER": self.driver,
+            "ACCEL": self.accelerator,
+            "DEVICE": "hca0" if self.driver == "softhca" else "rxe0",
+            "NETDEV": "eth0",
+            "ADDR4": f"192.0.2.{own}",
+            "ADDR6": f"2001:db8::{own}",
+        }
+        if self.has_peer:
+            variables |= {"PEER_ADDR4": f"192.0.2.{other}", "PEER_ADDR6": f"2001:db8::{other}"}
+        return {f"SOFTHCA_{name}": value for name, value in variables.items()}
+
+
+def script(lines: list[str]) -> initrd.Entry:
+    return initrd.regular(os.fsencode("".join(f"{line}\n" for line in lines)))
+
+
+def boot_files(toolbox: Toolbox, plan: Plan, shares: list[Path]) -> initrd.Files:
+    environment = toolbox.common_environment() | plan.environment()
+    private = {
+        "environment": script([f"export {name}={shlex.quote(value)}"
+                               for name, value in environment.items()]),
+        "setup": initrd.regular((PACKAGE / "setup.sh").read_bytes()),
+        "command": script([". /run/softhca/environment",
+                           f"cd {shlex.quote(str(toolbox.cwd))} || exit 125",
+                           f"exec {shlex.join(plan.argv)}"]),
+        **{f"softhca_vm/{name}": initrd.regular((PACKAGE / name).read_bytes())
+           for name in ("__init__.py", "protocol.py", "agent.py")},
+    }
+    overlay = plan.overlay | {f"/run/softhca/{name}": entry for name, entry in private.items()}
+    mounts = [shlex.join(["share", f"share{n}", str(path)]) for n, path in enumerate(shares)]
+    mounts.append(f"mkdir -p $root{SOURCE}")
+    mounts.append(f"mount --bind $root{shlex.quote(str(cache.CHECKOUT))} $root{SOURCE}")
+    return {
+        **initrd.busybox(toolbox.tree),
+        **initrd.stock_modules(toolbox.tree, plan.kernel, BOOT_MODULES),
+        **{f"/overlay{path}": entry for path, entry in overlay.items()},
+        "/init": initrd.program((PACKAGE / "init.sh").read_bytes()),
+        "/shares": script(mounts),
+    }
+
+
+def devices(toolbox: Toolbox, plan: Plan, shares: list[Path], port: int,
+            wire: int | None) -> list[str]:
+    # A lone guest's NIC is plugged into an empty hub. Neither kind of link leads to the host.
+    link = "hubport,hubid=0" if wire is None else f"stream,addr.type=fd,addr.str={wire}"
+    options = [
+        "-chardev", f"socket,id=agent,fd={port}",
+        "-device", "virtio-serial-pci,max_ports=2",
+        "-device", "virtserialport,chardev=agent,nr=1",
+        "-drive", f"file={toolbox.disk},format=raw,if=none,id=disk,snapshot=on,file.locking=off",
+        "-device", "virtio-blk-pci,drive=disk",
+        "-netdev", f"{link},id=link",
+        "-device", f"virtio-net-pci,netdev=link,mac=52:54:00:00:00:0{plan.index + 1},romfile=,"
+                   "rx_queue_size=1024",
+    ]
+    for n, path in enumerate(shares):
+        options += ["-fsdev", f"local,id=share{n},path={qemu.escape(path)},security_model=none,"
+                              "multidevs=remap",
+                    "-device", f"virtio-9p-pci,fsdev=share{n},mount_tag=share{n}"]
+    return options
+
+
+class Guest:
+    def __init__(self, toolbox: Toolbox, plan: Plan, wire: socket.socket | None) -> None:
+        self.name = NAMES[plan.index]
+        self.ready = False
+        self.status: int | None = None
+        self.alive = True
+        self.console_text = ""
+        self.log: str | None = None
+        self.decoder = protocol.Decoder()
+
+        shares = [*toolbox.shared, BUILD]
+        self.port, theirs = socket.socketpair()
+        with theirs:
+            link = wire.fileno() if wire else None
+            self.qemu = qemu.start(
+                toolbox, plan.kernel, plan.accelerator, plan.memory,
+                boot_files(toolbox, plan, shares),
+                devices(toolbox, plan, shares, theirs.fileno(), link),
+                [end.fileno() for end in (theirs, wire) if end])
+        assert self.qemu.stdout
+        self.console = self.qemu.stdout
+
+    def send(self, kind: int, payload: bytes = b"") -> None:
+        # If QEMU has gone, the end of its console says so.
+        with contextlib.suppress(ConnectionError):
+            self.port.sendall(protocol.encode(kind, payload))
+
+    def receive(self) -> list[tuple[int, bytes]]:
+        try:
+            return self.decoder.feed(self.port.recv(4 * protocol.CHUNK))
+        except ConnectionError:
+            return []
+
+    def read_console(self) -> str:
+        """Take in more of the console, and return the lines that this completes."""
+        data = os.read(self.console.fileno(), protocol.CHUNK)
+        self.alive = bool(data)
+        start = self.console_text.rfind("\n") + 1
+        self.console_text += data.decode(errors="replace").replace("\r", "")
+        return self.console_text[start:self.console_text.rfind("\n") + 1]
+
+    def stop(self) -> None:
+        self.qemu.kill()
+        self.qemu.wait()

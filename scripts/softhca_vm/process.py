@@ -1,0 +1,54 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Starting programs so that none outlives the runner."""
+
+import os
+import select
+import shlex
+import subprocess
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from .report import Failure
+
+Argv = Sequence[str | Path]
+
+SYSTEM_PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+
+def tethered(argv: Argv) -> list[str]:
+    """A command line whose process the kernel kills when its parent dies, of whatever cause."""
+    return ["/usr/bin/setpriv", "--pdeathsig", "KILL", *map(str, argv)]
+
+
+def contained(argv: Argv) -> list[str]:
+    """As tethered(), for a program with children: they and their mounts go with it."""
+    return tethered(["/usr/bin/unshare", "--pid", "--mount-proc", "--kill-child", *argv])
+
+
+def run(argv: Argv, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
+    """Run a program to its end and return its output, which is shown only if it fails."""
+    words = list(map(str, argv))
+    try:
+        result = subprocess.run(words, cwd=cwd, env=env, stdin=subprocess.DEVNULL,
+                                stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                                text=True, errors="replace")
+    except OSError as error:
+        raise Failure(f"can't run {words[0]}: {error.strerror}") from error
+    if result.returncode:
+        sys.stderr.write(result.stdout)
+        raise Failure(f"failed with status {result.returncode}: {shlex.join(words)}")
+    return result.stdout
+
+
+def shell_status(returncode: int) -> int:
+    """A subprocess return code as a shell would report it."""
+    return 128 - returncode if returncode < 0 else returncode
+
+
+def write_all(fd: int, data: bytes) -> None:
+    while data:
+        try:
+            data = data[os.write(fd, data):]
+        except BlockingIOError:
+            select.select([], [fd], [])
