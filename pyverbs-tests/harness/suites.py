@@ -1,0 +1,75 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The three suites: where their files are, and how those may be run."""
+
+import importlib
+import os
+import re
+import sys
+import types
+from dataclasses import dataclass
+from pathlib import Path
+
+from .device import Device
+
+TOP = Path(__file__).resolve().parent.parent
+UPSTREAM = Path("/opt/rdma-core/tests")
+VENDOR_FILE = re.compile("mlx5|efa|irdma|cuda")
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    directory: Path
+    # Seconds that one test may take.
+    patience: int
+    # Files that start first, so that the run doesn't end on a long one.
+    slow: tuple[str, ...] = ()
+    # Files that change or use up something that belongs to the whole machine.
+    alone: tuple[str, ...] = ()
+
+    @property
+    def package(self) -> str:
+        return self.directory.name
+
+    @property
+    def list_path(self) -> Path:
+        return TOP / "expected" / f"{self.name}.txt"
+
+    @property
+    def skips_itself(self) -> bool:
+        """Our tests never decide to skip. They are left out when the list says so."""
+        return self.directory == UPSTREAM
+
+    def files(self) -> list[str]:
+        return sorted(path.stem for path in self.directory.glob("test_*.py")
+                      if not VENDOR_FILE.search(path.stem))
+
+    def preload(self, device: Device) -> None:
+        """Import what every file needs, once, before the processes are forked."""
+        if self.directory == UPSTREAM:
+            preload_upstream(device)
+        else:
+            importlib.import_module("own.rig")
+
+
+def preload_upstream(device: Device) -> None:
+    # The package's __init__ would import every vendor's tests, which takes seconds.
+    package = types.ModuleType(UPSTREAM.name)
+    package.__path__ = [os.fspath(UPSTREAM)]
+    sys.modules[package.__name__] = package
+    sys.path.append(os.fspath(UPSTREAM))
+
+    # GID 0 is the one that each test would choose, after a search of the whole table.
+    argv, sys.argv = sys.argv, [sys.argv[0], "--dev", device.name, "--gid", "0"]
+    importlib.import_module("args_parser").parser.parse_args()
+    sys.argv = argv
+    importlib.import_module("tests.base")
+
+
+SUITES = {suite.name: suite for suite in (
+    Suite("upstream", UPSTREAM, patience=120,
+          slow=("test_qpex", "test_rdmacm", "test_mr", "test_qp", "test_device")),
+    Suite("own", TOP / "own", patience=120,
+          slow=("test_in_c", "test_transfers", "test_keys"), alone=("test_removal",)),
+    Suite("limits", TOP / "limits", patience=1800, alone=("test_in_c",)),
+)}
