@@ -208,7 +208,9 @@ static void wr_set_sge_list(struct ibv_qp_ex *ibqp, size_t count, const struct i
 
 	/* An atomic write's operand lies where the SGEs would go. */
 	if (likely(wqe && count <= qp->sq.max_sge && wqe->wr.opcode != IBV_WR_ATOMIC_WRITE)) {
+		/* This replaces whatever an earlier setter gave. */
 		wqe->wr.send_flags &= ~IBV_SEND_INLINE;
+		wqe->dma.length = 0;
 		shca_set_sges(&wqe->dma, sges, count);
 	} else {
 		fail(&qp->batch, EINVAL);

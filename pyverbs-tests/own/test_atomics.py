@@ -107,6 +107,11 @@ class PostSend(Rig):
 class Builders(PostSend):
     builders = True
 
+    def test_result_needs_eight_bytes(self):
+        a, _ = self.pair()
+        a.run(Request(FETCH_ADD, self.near.region(7), self.counter(OLD), compare_add=1),
+              e.IBV_WC_LOC_LEN_ERR)
+
 
 class Flush(Rig):
     """struct ibv_send_wr can't express a flush."""

@@ -186,11 +186,11 @@ class Extended(Rig):
         self.start_poll(cq)
         got = (cq.wr_id, cq.status, cq.read_opcode(), cq.read_byte_len(), cq.read_imm_data(),
                cq.read_qp_num(), cq.read_src_qp(), cq.read_wc_flags(), cq.read_vendor_err(),
-               cq.read_slid(), cq.read_dlid_path_bits())
+               cq.read_slid(), cq.read_dlid_path_bits(), cq.read_sl())
         cq.end_poll()
         self.assertEqual(got, (wr_id, e.IBV_WC_SUCCESS, e.IBV_WC_RECV, GRH + 33,
                                socket.htonl(0x01020304), b.qpn, a.qpn,
-                               e.IBV_WC_GRH | e.IBV_WC_WITH_IMM, 0, 0, 0))
+                               e.IBV_WC_GRH | e.IBV_WC_WITH_IMM, 0, 0, 0, 2))
         into.at(0, GRH).allow_any()
         expect_bytes(into.at(GRH, 33), source.data)
 

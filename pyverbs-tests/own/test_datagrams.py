@@ -30,7 +30,9 @@ class Datagrams(Rig):
         wr_id = b.receive(into)
         a.address = replace(a.address, ah=AH(self.near.pd, attr=path))
         a.run(Request(SEND, source))
-        wc = b.received(wr_id, byte_len=GRH + 100, wc_flags=e.IBV_WC_GRH, src_qp=a.qpn)
+        # RoCE adapters put the version of IP in the service level, and UCX relies on it.
+        wc = b.received(wr_id, byte_len=GRH + 100, wc_flags=e.IBV_WC_GRH, src_qp=a.qpn,
+                        sl={4: 2, 6: 1}[ip_version])
         into.at(0, GRH).allow_any()
         expect_bytes(into.at(GRH, 100), source.data)
 

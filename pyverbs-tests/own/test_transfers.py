@@ -63,6 +63,13 @@ class Sends:
         a, b = self.pair()
         self.send(a, b, Request(SEND), [])
 
+    def test_slot_forgets_its_last_request(self):
+        a, b = self.pair(near={"depth": 1})
+        for request in (Request(SEND, self.near.region(9), flags=INLINE), Request(SEND),
+                        Request(SEND, self.near.region(5)), Request(SEND)):
+            for _ in range(a.cap.max_send_wr + 1):
+                self.send(a, b, request, [self.far.region(9)])
+
     def test_send_gathers_and_scatters(self):
         a, b = self.pair(near={"sges": 32}, far={"sges": 32})
         for lengths in self.lists:
