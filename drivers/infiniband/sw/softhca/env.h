@@ -1,0 +1,72 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * All that the portable folders (wire, queue, mem, transport) know of the
+ * outside. The header included below supplies the kernel's basic types and
+ * idioms, the verbs enums and struct shca_env_engine. In the module, host/,
+ * net/ and verbs/ define the functions; in user space, tests/env does.
+ *
+ * None of these functions sleeps or calls back into the portable code.
+ */
+#ifndef SHCA_ENV_H
+#define SHCA_ENV_H
+
+#ifdef __KERNEL__
+#include "host/kernel.h"
+#else
+#include <user_env.h>
+#endif
+
+struct shca_cq;
+struct shca_engine;
+struct shca_hca;
+struct shca_path;
+struct shca_qp;
+struct shca_rq;
+
+/* One packet in one piece, from the IP header to the ICRC. */
+struct shca_frame {
+	struct list_head node;
+	u8 *data;
+	u32 len;
+	u16 vlan;
+};
+
+enum shca_tx_result {
+	SHCA_TX_SENT,
+	SHCA_TX_BUSY,	/* a local queue is full: worth another try */
+	SHCA_TX_LOST,
+};
+
+/* Monotonic nanoseconds, never zero. */
+u64 shca_env_now(void);
+u32 shca_env_random(void);
+
+/* May return NULL at any time. */
+void *shca_env_alloc(size_t size);
+void shca_env_free(void *ptr);
+
+/* Call shca_engine_run() soon, from another context. */
+void shca_env_wake(struct shca_engine *engine);
+/* Call shca_engine_expire() at @when, in place of any earlier request. */
+void shca_env_set_timer(struct shca_engine *engine, u64 when);
+
+struct shca_frame *shca_env_frame_alloc(u32 len);
+void shca_env_frame_free(struct shca_frame *frame);
+/* Consumes @frame, whatever the result. */
+enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *path,
+				  struct shca_frame *frame);
+/*
+ * The QP at the end of @path, and its VLAN, if the local link reaches it.
+ * Valid until the slice ends.
+ */
+struct shca_qp *shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path,
+				    u32 qpn, u16 *vlan);
+
+void shca_env_cq_notify(struct shca_cq *cq);
+void shca_env_cq_overrun(struct shca_cq *cq);
+void shca_env_srq_limit(struct shca_rq *srq);
+void shca_env_qp_event(struct shca_qp *qp, enum ib_event_type type);
+/* From now on, a receive that is posted to @qp has to be flushed. */
+void shca_env_rq_flushing(struct shca_qp *qp);
+
+#endif /* SHCA_ENV_H */

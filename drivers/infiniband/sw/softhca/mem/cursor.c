@@ -1,0 +1,157 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The only code that touches registered memory. */
+#include "mem/cursor.h"
+
+/* Bytes behind one open gate, or in a plain buffer. */
+struct span {
+	struct shca_key *key;
+	const struct shca_pages *pages;
+	u64 pos;	/* an offset in @pages, or without them an address */
+};
+
+/* An empty piece is never looked at, so its key may be anything. */
+bool shca_sges_allowed(const struct shca_accessor *who, u32 access, const struct shca_sge *sge,
+		       u32 count)
+{
+	for (; count; count--, sge++)
+		if (sge->length && !shca_key_allows(who, sge->key, access, sge->addr, sge->length))
+			return false;
+	return true;
+}
+
+/* Open up to *@len bytes at @cursor, and say in *@len how many. */
+static bool span_open(struct span *span, struct shca_cursor *cursor, u32 *len)
+{
+	const struct shca_extent *extent;
+	const struct shca_sge *sge;
+
+	if (!cursor->who) {
+		*span = (struct span) { .pos = (uintptr_t)cursor->buf + cursor->offset };
+		return true;
+	}
+
+	while (cursor->offset >= cursor->sge->length)
+		cursor->offset -= cursor->sge++->length;
+	sge = cursor->sge;
+	*len = min(*len, sge->length - cursor->offset);
+
+	span->key = shca_key_enter(cursor->who, sge->key, cursor->access);
+	if (!span->key)
+		goto fault;
+	extent = &span->key->extent;
+	if (!shca_extent_holds(extent, sge->addr, (u64)cursor->offset + *len)) {
+		shca_key_leave(span->key);
+		goto fault;
+	}
+	span->pages = extent->pages;
+	span->pos = extent->offset + (sge->addr - extent->iova) + cursor->offset;
+	return true;
+
+fault:
+	cursor->faulted = true;
+	return false;
+}
+
+static void span_close(struct span *span)
+{
+	if (span->key)
+		shca_key_leave(span->key);
+}
+
+/* The next byte of @span. *@len shrinks to what is contiguous with it. */
+static u8 *span_next(const struct span *span, u32 *len)
+{
+	u64 page_size, offset;
+
+	if (!span->pages)
+		return (u8 *)(uintptr_t)span->pos;
+	page_size = 1ULL << span->pages->shift;
+	offset = span->pos & (page_size - 1);
+	*len = min_t(u64, *len, page_size - offset);
+	return span->pages->addr[span->pos >> span->pages->shift] + offset;
+}
+
+/*
+ * Programs poll the end of a buffer to learn that all of it has arrived, as
+ * they can on hardware. memcpy() promises no order, so the tail goes last.
+ */
+static void copy_tail_last(u8 *to, const u8 *from, u32 len)
+{
+	u32 body = len - min_t(u32, len, sizeof(u64));
+
+	memcpy(to, from, body);
+	/* Pairs with the barrier that such a program issues after its poll. */
+	smp_wmb();
+	memcpy(to + body, from + body, len - body);
+}
+
+static void span_copy(struct span *to, struct span *from, u32 len)
+{
+	while (len) {
+		u32 step = len;
+		u8 *dst = span_next(to, &step);
+		u8 *src = span_next(from, &step);
+
+		if (step == len)
+			copy_tail_last(dst, src, step);
+		else
+			memcpy(dst, src, step);
+		to->pos += step;
+		from->pos += step;
+		len -= step;
+	}
+}
+
+/*
+ * Copy and advance both cursors, which the caller knows to have @len bytes
+ * left. On failure, the cursor whose key refused is marked as faulted.
+ */
+bool shca_copy(struct shca_cursor *to, struct shca_cursor *from, u32 len)
+{
+	while (len) {
+		struct span dst, src;
+		u32 step = len;
+
+		if (!span_open(&src, from, &step))
+			return false;
+		if (!span_open(&dst, to, &step)) {
+			span_close(&src);
+			return false;
+		}
+		span_copy(&dst, &src, step);
+		span_close(&dst);
+		span_close(&src);
+		to->offset += step;
+		from->offset += step;
+		len -= step;
+	}
+	return true;
+}
+
+/*
+ * Apply @op to the eight bytes at @at, with the CPU's own atomics. *@value is
+ * the operand, and becomes what was there before. Returns -EACCES if the key
+ * refuses, and -EINVAL if it translates to a misaligned address.
+ */
+int shca_atomic(struct shca_cursor *at, enum shca_atomic_op op, u64 compare, u64 *value)
+{
+	u32 len = sizeof(u64);
+	atomic64_t *word;
+	struct span span;
+	int err = 0;
+
+	if (!span_open(&span, at, &len))
+		return -EACCES;
+	word = (atomic64_t *)span_next(&span, &len);
+
+	if (!IS_ALIGNED(span.pos, sizeof(u64)))
+		err = -EINVAL;
+	else if (op == SHCA_OP_CMP_SWAP)
+		*value = atomic64_cmpxchg(word, compare, *value);
+	else if (op == SHCA_OP_FETCH_ADD)
+		*value = atomic64_fetch_add(*value, word);
+	else
+		*value = atomic64_xchg(word, *value);
+	span_close(&span);
+	return err;
+}

@@ -1,0 +1,52 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * A position in a message's bytes: in a plain buffer, or in a list of pieces
+ * that keys name. A cursor holds nothing. Each copy looks its keys up and
+ * passes their gates anew.
+ */
+#ifndef SHCA_MEM_CURSOR_H
+#define SHCA_MEM_CURSOR_H
+
+#include "mem/key.h"
+
+/* Laid out as the SGEs of the verbs are. */
+struct shca_sge {
+	u64 addr;
+	u32 length;
+	u32 key;
+};
+
+struct shca_cursor {
+	const struct shca_accessor *who;	/* NULL for a plain buffer */
+	union {
+		const struct shca_sge *sge;
+		u8 *buf;
+	};
+	u32 offset;	/* from the start of @sge or @buf */
+	u32 access;
+	bool faulted;
+};
+
+enum shca_atomic_op {
+	SHCA_OP_CMP_SWAP,
+	SHCA_OP_FETCH_ADD,
+	SHCA_OP_STORE,
+};
+
+static inline struct shca_cursor shca_cursor_plain(void *buf, u32 offset)
+{
+	return (struct shca_cursor) { .buf = buf, .offset = offset };
+}
+
+static inline struct shca_cursor shca_cursor_keyed(const struct shca_accessor *who, u32 access,
+						   const struct shca_sge *sge, u32 offset)
+{
+	return (struct shca_cursor) { .who = who, .sge = sge, .offset = offset, .access = access };
+}
+
+bool shca_sges_allowed(const struct shca_accessor *who, u32 access, const struct shca_sge *sge,
+		       u32 count);
+bool shca_copy(struct shca_cursor *to, struct shca_cursor *from, u32 len);
+int shca_atomic(struct shca_cursor *at, enum shca_atomic_op op, u64 compare, u64 *value);
+
+#endif /* SHCA_MEM_CURSOR_H */

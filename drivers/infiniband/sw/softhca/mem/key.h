@@ -1,0 +1,143 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Keys: what an lkey or an rkey names, and the gate in front of it.
+ *
+ * A key's translation and rights change only while its gate is closed and
+ * empty, so whoever is inside reads them without a lock. Nobody inside a gate
+ * takes a lock, waits or is preempted, so waiting for one to empty is safe
+ * under any lock, and takes no longer than one slice.
+ */
+#ifndef SHCA_MEM_KEY_H
+#define SHCA_MEM_KEY_H
+
+#include "env.h"
+
+/* A key is an index into the device's table, above a tag that its user may change. */
+#define SHCA_KEY_TAG_BITS	8
+#define SHCA_KEY_TAG_MASK	0xffU
+#define SHCA_KEY_MAX_INDEX	0xfffffeU
+
+#define SHCA_ACCESS_REMOTE	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | \
+				 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_FLUSH_GLOBAL | \
+				 IB_ACCESS_FLUSH_PERSISTENT)
+
+struct shca_pd {
+	struct xarray *keys;
+	spinlock_t lock;	/* serialises changes to this PD's keys */
+};
+
+/* Who presents a key: a QP or an SRQ. */
+struct shca_accessor {
+	struct shca_pd *pd;
+	struct list_head windows;	/* of type 2, bound through it; under pd->lock */
+};
+
+/* Where each page of a region is. */
+struct shca_pages {
+	u8 **addr;
+	unsigned long count;
+	u8 shift;
+};
+
+struct shca_extent {
+	const struct shca_pages *pages;
+	u64 offset;	/* of the first byte, in @pages */
+	u64 iova;
+	u64 length;
+};
+
+enum shca_key_kind {
+	SHCA_KEY_REGION,
+	SHCA_KEY_DMA,	/* addresses are kernel pointers; never remote */
+	SHCA_KEY_FAST,
+	SHCA_KEY_WINDOW_1,
+	SHCA_KEY_WINDOW_2,
+};
+
+struct shca_key {
+	atomic_t gate;	/* the number inside; negative when closed */
+	u32 value;
+	u32 access;
+	u8 kind;
+	bool retired;
+	struct shca_pd *pd;
+	struct shca_extent extent;
+
+	u32 windows;				/* bound to this region */
+	struct shca_key *region;		/* that this window is bound to */
+	struct shca_accessor *bound_by;		/* the only QP that a type 2 window serves */
+	struct list_head bound_node;
+	struct rcu_head rcu;
+};
+
+/*
+ * A key of kind SHCA_KEY_FAST. Its user may describe the next registration
+ * while the last one is still valid, so the two have a page list each.
+ */
+struct shca_fast_key {
+	struct shca_key key;
+	struct shca_pages live;
+	struct shca_pages staged;
+};
+
+struct shca_bind {
+	u64 addr;
+	u64 length;
+	u32 window;
+	u32 region;
+	u32 new_key;
+	u32 access;
+};
+
+struct shca_fast_reg {
+	u64 iova;
+	u64 length;
+	u32 offset;
+	u32 key;
+	u32 access;
+};
+
+static inline u32 shca_key_index(u32 value)
+{
+	return value >> SHCA_KEY_TAG_BITS;
+}
+
+static inline bool shca_key_is_window(const struct shca_key *key)
+{
+	return key->kind == SHCA_KEY_WINDOW_1 || key->kind == SHCA_KEY_WINDOW_2;
+}
+
+static inline bool shca_key_is_open(const struct shca_key *key)
+{
+	return atomic_read(&key->gate) >= 0;
+}
+
+static inline void shca_key_leave(struct shca_key *key)
+{
+	atomic_fetch_dec_release(&key->gate);
+}
+
+static inline bool shca_extent_holds(const struct shca_extent *extent, u64 addr, u64 len)
+{
+	return addr >= extent->iova && len <= extent->length &&
+	       addr - extent->iova <= extent->length - len;
+}
+
+/* key.c */
+void shca_pd_init(struct shca_pd *pd, struct xarray *keys);
+void shca_accessor_init(struct shca_accessor *who, struct shca_pd *pd);
+void shca_key_init(struct shca_key *key, struct shca_pd *pd, enum shca_key_kind kind);
+void shca_key_name(struct shca_key *key, u32 index);
+void shca_key_open(struct shca_key *key);
+void shca_key_close(struct shca_key *key);
+struct shca_key *shca_key_enter(const struct shca_accessor *who, u32 value, u32 access);
+bool shca_key_allows(const struct shca_accessor *who, u32 value, u32 access, u64 addr, u64 len);
+
+/* bind.c */
+bool shca_key_bind(struct shca_accessor *who, const struct shca_bind *bind);
+bool shca_key_register(struct shca_accessor *who, const struct shca_fast_reg *reg);
+bool shca_key_invalidate(struct shca_accessor *who, u32 value, bool remote);
+void shca_accessor_unbind_all(struct shca_accessor *who);
+int shca_key_retire(struct shca_key *key);
+
+#endif /* SHCA_MEM_KEY_H */

@@ -1,0 +1,156 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Completion queues: filling, notification, overrun and resizing. */
+#include "queue/cq.h"
+
+/* How many entries a resize moves with interrupts off. */
+#define MOVE_BATCH 1024U
+
+/* RoCE adapters report a datagram's IP version in place of a service level. */
+#define SL_IPV6 1
+#define SL_IPV4 2
+
+void shca_cq_init(struct shca_cq *cq, bool user, void *owner)
+{
+	spin_lock_init(&cq->lock);
+	cq->armed = SHCA_CQ_DISARMED;
+	cq->user = user;
+	cq->overrun = false;
+	cq->owner = owner;
+}
+
+static void encode_user(struct ib_uverbs_wc *wc, const struct shca_cqe *cqe)
+{
+	*wc = (struct ib_uverbs_wc) {
+		.wr_id = cqe->wr_id,
+		.status = cqe->status,
+		.opcode = cqe->opcode,
+		.byte_len = cqe->byte_len,
+		.ex.imm_data = cqe->imm,
+		.qp_num = cqe->qpn,
+		.src_qp = cqe->src_qpn,
+		.wc_flags = cqe->wc_flags,
+		/* The stock provider copies this into padding. */
+		.port_num = 1,
+	};
+	if (cqe->wc_flags & IB_WC_GRH)
+		wc->sl = cqe->ipv4 ? SL_IPV4 : SL_IPV6;
+}
+
+/* An error counts as solicited (IBA 11.4.2.2). */
+static bool fires(const struct shca_cq *cq, const struct shca_cqe *cqe)
+{
+	if (cq->armed == SHCA_CQ_ARMED_SOLICITED)
+		return cqe->solicited || cqe->status != IB_WC_SUCCESS;
+	return cq->armed == SHCA_CQ_ARMED;
+}
+
+/* Returns false if the CQ has overrun. It then keeps what it holds, and takes no more. */
+bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe)
+{
+	bool notify = false, had_overrun;
+	unsigned long flags;
+	void *slot;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	had_overrun = cq->overrun;
+	slot = had_overrun ? NULL : shca_ring_reserve(&cq->ring);
+	if (slot) {
+		if (cq->user)
+			encode_user(slot, cqe);
+		else
+			memcpy(slot, cqe, sizeof(*cqe));
+		shca_ring_commit(&cq->ring);
+		notify = fires(cq, cqe);
+		if (notify)
+			cq->armed = SHCA_CQ_DISARMED;
+	} else {
+		cq->overrun = true;
+	}
+	spin_unlock_irqrestore(&cq->lock, flags);
+
+	/* Outside the lock, since a handler may poll. */
+	if (notify)
+		shca_env_cq_notify(cq);
+	if (!slot && !had_overrun)
+		shca_env_cq_overrun(cq);
+	return slot;
+}
+
+/* Arming never narrows an earlier request. Returns whether completions are waiting. */
+bool shca_cq_arm(struct shca_cq *cq, enum shca_cq_arm arm)
+{
+	unsigned long flags;
+	bool waiting;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	cq->armed = max_t(u8, cq->armed, arm);
+	waiting = cq->ring.produced != shca_ring_consumer(&cq->ring);
+	spin_unlock_irqrestore(&cq->lock, flags);
+	return waiting;
+}
+
+/*
+ * Move a user CQ's completions to the empty @ring, and swap the two rings.
+ * Fails if there are more than @entries. The provider doesn't poll meanwhile,
+ * so what is already there stays put and is copied outside the lock. The caller
+ * excludes other resizes, and may sleep.
+ */
+int shca_cq_resize(struct shca_cq *cq, struct shca_ring *ring, u32 entries)
+{
+	u32 first = shca_ring_consumer(&cq->ring);
+	u32 moved = 0, held;
+	unsigned long flags;
+
+	for (;;) {
+		spin_lock_irqsave(&cq->lock, flags);
+		held = (cq->ring.produced - first) & cq->ring.mask;
+		if (held > entries || held < moved) {
+			spin_unlock_irqrestore(&cq->lock, flags);
+			return -EINVAL;
+		}
+		if (held - moved <= MOVE_BATCH)
+			break;
+		spin_unlock_irqrestore(&cq->lock, flags);
+
+		shca_ring_append(ring, &cq->ring, first + moved, MOVE_BATCH);
+		moved += MOVE_BATCH;
+		cond_resched();
+	}
+	shca_ring_append(ring, &cq->ring, first + moved, held - moved);
+	swap(cq->ring, *ring);
+	spin_unlock_irqrestore(&cq->lock, flags);
+	return 0;
+}
+
+/* Take the oldest completion of a kernel CQ. */
+bool shca_cq_pop(struct shca_cq *cq, struct shca_cqe *cqe)
+{
+	lockdep_assert_held(&cq->lock);
+
+	while (shca_ring_waiting(&cq->ring)) {
+		memcpy(cqe, shca_ring_take(&cq->ring), sizeof(*cqe));
+		shca_ring_release(&cq->ring);
+		if (cqe->qp_owner)
+			return true;
+	}
+	return false;
+}
+
+/* A kernel CQ's completions point at their QP, so they have to go with it. */
+void shca_cq_forget(struct shca_cq *cq, const void *qp_owner)
+{
+	unsigned long flags;
+	u32 i;
+
+	if (cq->user)
+		return;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	for (i = shca_ring_waiting(&cq->ring); i--;) {
+		struct shca_cqe *cqe = shca_ring_slot(&cq->ring, cq->ring.taken + i);
+
+		if (cqe->qp_owner == qp_owner)
+			cqe->qp_owner = NULL;
+	}
+	spin_unlock_irqrestore(&cq->lock, flags);
+}

@@ -1,0 +1,83 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * An engine is a state machine with one owner at a time. Whoever has work for
+ * it sets a pending bit and tries the lock; if that fails, the holder sees the
+ * bit when it lets go. It runs in slices of bounded work, with bottom halves
+ * disabled and under rcu_read_lock().
+ *
+ * Lock order:
+ *
+ *	the QP's mutex, in verbs/
+ *	  send engine
+ *	    receive engine, of any QP: the local link takes its peer's
+ *	      PD, receive queue, CQ or inbox, one at a time
+ *
+ * A receive engine never takes a send engine's lock. It wakes it instead.
+ */
+#ifndef SHCA_TRANSPORT_ENGINE_H
+#define SHCA_TRANSPORT_ENGINE_H
+
+#include "env.h"
+
+/* The work of one slice, in bytes copied, and what each step costs besides. */
+#define SHCA_SLICE_BYTES	65536
+#define SHCA_STEP_COST		512
+
+/* More frames than this, waiting for one engine, are dropped. */
+#define SHCA_INBOX_FRAMES	2048
+
+struct shca_inbox {
+	spinlock_t lock;	/* all below */
+	struct list_head frames;
+	u32 count;
+	bool closed;
+};
+
+struct shca_engine {
+	spinlock_t lock;	/* held by the owner */
+	atomic_t pending;
+	/* Returns whether there is more to do right away. */
+	bool (*slice)(struct shca_engine *engine);
+	int budget;
+	bool expired;		/* the timer fired before this slice */
+	u8 refusals;		/* by the local stack, in a row */
+	u64 timer_at;
+	u64 paused_until;	/* nothing is sent before then */
+	struct shca_inbox inbox;
+	struct shca_env_engine env;
+};
+
+/* The caller initialises engine->lock, so that each kind of engine has its lock class. */
+void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engine *engine));
+void shca_engine_run(struct shca_engine *engine);
+void shca_engine_expire(struct shca_engine *engine);
+void shca_engine_settle(struct shca_engine *engine);
+void shca_engine_unlock(struct shca_engine *engine);
+void shca_engine_reset(struct shca_engine *engine);
+
+void shca_engine_wake_at(struct shca_engine *engine, u64 when);
+void shca_engine_pause(struct shca_engine *engine, u64 ns);
+
+bool shca_inbox_push(struct shca_inbox *inbox, struct shca_frame *frame);
+struct shca_frame *shca_inbox_pop(struct shca_inbox *inbox);
+void shca_inbox_purge(struct shca_inbox *inbox);
+void shca_inbox_close(struct shca_inbox *inbox);
+void shca_frames_free(struct list_head *frames);
+
+static inline bool shca_inbox_has_frames(const struct shca_inbox *inbox)
+{
+	return READ_ONCE(inbox->count);
+}
+
+static inline void shca_engine_charge(struct shca_engine *engine, u32 bytes)
+{
+	engine->budget -= SHCA_STEP_COST + bytes;
+}
+
+/* How many packets of @mtu bytes fit in what is left of the slice. At least one. */
+static inline u32 shca_engine_packets(const struct shca_engine *engine, u32 mtu)
+{
+	return DIV_ROUND_UP((u32)max(engine->budget, 1), mtu);
+}
+
+#endif /* SHCA_TRANSPORT_ENGINE_H */

@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The operations of the responder, for every service and both links. One that
+ * fails leaves the count of bytes received as it was, so it can be sent again.
+ */
+#include "transport/responder.h"
+
+/* A request that was taken stays with the QP until it completes, across dropped messages. */
+bool shca_receive_take(struct shca_qp *qp)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	if (!resp->has_wr)
+		resp->has_wr = shca_rq_take(qp->rq, resp->wr);
+	return resp->has_wr;
+}
+
+static void complete_receive(struct shca_qp *qp, struct shca_cqe *cqe)
+{
+	qp->responder.has_wr = false;
+	cqe->wr_id = qp->responder.wr->wr_id;
+	shca_qp_complete(qp, qp->recv_cq, cqe);
+}
+
+void shca_receive_fail(struct shca_qp *qp, enum ib_wc_status status)
+{
+	struct shca_cqe cqe = { .status = status, .opcode = IB_WC_RECV };
+
+	complete_receive(qp, &cqe);
+}
+
+static void complete_message(struct shca_qp *qp, const struct shca_pkt *run, u32 byte_len)
+{
+	struct shca_cqe cqe = {
+		.opcode = run->verb == SHCA_SEND ? IB_WC_RECV : IB_WC_RECV_RDMA_WITH_IMM,
+		.byte_len = byte_len,
+		.src_qpn = qp->attr.dest_qpn,
+		.solicited = run->flags & SHCA_SOLICITED,
+	};
+
+	if (run->flags & (SHCA_IMM | SHCA_INV)) {
+		cqe.wc_flags = run->flags & SHCA_IMM ? IB_WC_WITH_IMM : IB_WC_WITH_INVALIDATE;
+		cqe.imm = run->imm;
+	}
+	if (qp->service == SHCA_UD) {
+		cqe.wc_flags |= IB_WC_GRH;
+		cqe.src_qpn = run->src_qpn;
+		cqe.ipv4 = run->route->ipv4;
+		cqe.vlan = run->vlan;
+	}
+	complete_receive(qp, &cqe);
+}
+
+static bool place_grh(struct shca_cursor *to, const struct shca_pkt *run)
+{
+	u8 grh[SHCA_GRH_LEN] __aligned(4);
+	struct shca_cursor from = shca_cursor_plain(grh, 0);
+
+	shca_ip_build_grh(grh, run->route, shca_pkt_udp_payload(run));
+	return shca_copy(to, &from, sizeof(grh));
+}
+
+static enum shca_outcome do_send(struct shca_qp *qp, const struct shca_pkt *run,
+				 struct shca_cursor *payload, struct shca_reply *reply)
+{
+	struct shca_responder *resp = &qp->responder;
+	bool datagram = qp->service == SHCA_UD;
+	u64 end = (u64)resp->received + run->len + (datagram ? SHCA_GRH_LEN : 0);
+	struct shca_cursor to;
+
+	if (!shca_receive_take(qp))
+		return SHCA_NOT_READY;
+	if (resp->wr->malformed)
+		return SHCA_BAD_WQE;
+	if (end > resp->wr->capacity || end > SHCA_MAX_MESSAGE)
+		return SHCA_TOO_LONG;
+
+	to = shca_cursor_keyed(&qp->rq->accessor, IB_ACCESS_LOCAL_WRITE, resp->wr->sge,
+			       resp->received);
+	if ((datagram && !place_grh(&to, run)) || !shca_copy(&to, payload, run->len))
+		return to.faulted ? SHCA_BAD_LKEY : SHCA_UNREADABLE;
+	if (run->flags & SHCA_INV && !shca_key_invalidate(&qp->accessor, run->inv_rkey, true))
+		return SHCA_BAD_RKEY;
+
+	resp->received = end;
+	if (run->flags & SHCA_LAST)
+		complete_message(qp, run, end);
+	return SHCA_DONE;
+}
+
+/* A request of no length names no memory, so its key may be anything (IBA C9-88). */
+static enum shca_outcome check_range(struct shca_qp *qp, const struct shca_pkt *run, u32 access,
+				     struct shca_sge *range)
+{
+	if (!(qp->attr.access & access) || run->dma_len > SHCA_MAX_MESSAGE)
+		return SHCA_INVALID;
+	*range = (struct shca_sge) { .addr = run->va, .length = run->dma_len, .key = run->rkey };
+	return shca_sges_allowed(&qp->accessor, access, range, 1) ? SHCA_DONE : SHCA_BAD_RKEY;
+}
+
+static enum shca_outcome do_write(struct shca_qp *qp, const struct shca_pkt *run,
+				  struct shca_cursor *payload, struct shca_reply *reply)
+{
+	struct shca_responder *resp = &qp->responder;
+	u32 end = resp->received + run->len;
+	enum shca_outcome outcome;
+	struct shca_cursor to;
+
+	if (run->flags & SHCA_FIRST) {
+		outcome = check_range(qp, run, IB_ACCESS_REMOTE_WRITE, &resp->target);
+		if (outcome != SHCA_DONE)
+			return outcome;
+	}
+	if (run->flags & SHCA_LAST ? end != resp->target.length : end >= resp->target.length)
+		return SHCA_INVALID;
+	if (run->flags & SHCA_IMM && !shca_receive_take(qp))
+		return SHCA_NOT_READY;
+	if (run->flags & SHCA_IMM && resp->wr->malformed)
+		return SHCA_BAD_WQE;
+
+	to = shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_WRITE, &resp->target,
+			       resp->received);
+	if (!shca_copy(&to, payload, run->len))
+		return to.faulted ? SHCA_BAD_RKEY : SHCA_UNREADABLE;
+
+	resp->received = end;
+	if (run->flags & SHCA_IMM)
+		complete_message(qp, run, end);
+	return SHCA_DONE;
+}
+
+/* Changes nothing but @reply, so it serves a duplicate too. */
+enum shca_outcome shca_execute_read(struct shca_qp *qp, const struct shca_pkt *run,
+				    struct shca_reply *reply)
+{
+	enum shca_outcome outcome;
+
+	if (run->len || !qp->attr.max_dest_rd_atomic)
+		return SHCA_INVALID;
+	outcome = check_range(qp, run, IB_ACCESS_REMOTE_READ, &reply->source);
+	if (outcome != SHCA_DONE)
+		return outcome;
+
+	reply->run.verb = SHCA_READ_RESPONSE;
+	reply->run.len = run->dma_len;
+	reply->run.npkts = shca_packets_for(run->dma_len, qp->attr.mtu);
+	return SHCA_DONE;
+}
+
+static enum shca_outcome do_read(struct shca_qp *qp, const struct shca_pkt *run,
+				 struct shca_cursor *payload, struct shca_reply *reply)
+{
+	return shca_execute_read(qp, run, reply);
+}
+
+static enum shca_outcome update_word(struct shca_qp *qp, const struct shca_pkt *run, u32 access,
+				     enum shca_atomic_op op, u64 *value)
+{
+	struct shca_sge word = { .addr = run->va, .length = sizeof(u64), .key = run->rkey };
+	struct shca_cursor at = shca_cursor_keyed(&qp->accessor, access, &word, 0);
+	int err;
+
+	if (!(qp->attr.access & access) || !IS_ALIGNED(run->va, sizeof(u64)))
+		return SHCA_INVALID;
+	err = shca_atomic(&at, op, run->compare, value);
+	if (err)
+		return err == -EACCES ? SHCA_BAD_RKEY : SHCA_INVALID;
+	return SHCA_DONE;
+}
+
+static enum shca_outcome do_atomic(struct shca_qp *qp, const struct shca_pkt *run,
+				   struct shca_cursor *payload, struct shca_reply *reply)
+{
+	enum shca_atomic_op op = run->verb == SHCA_CMP_SWAP ? SHCA_OP_CMP_SWAP : SHCA_OP_FETCH_ADD;
+
+	if (run->len || !qp->attr.max_dest_rd_atomic)
+		return SHCA_INVALID;
+	reply->run.verb = SHCA_ATOMIC_ACK;
+	reply->run.value = run->value;
+	return update_word(qp, run, IB_ACCESS_REMOTE_ATOMIC, op, &reply->run.value);
+}
+
+static enum shca_outcome do_atomic_write(struct shca_qp *qp, const struct shca_pkt *run,
+					 struct shca_cursor *payload, struct shca_reply *reply)
+{
+	u64 value = 0;
+	struct shca_cursor operand = shca_cursor_plain(&value, 0);
+
+	if (run->len != sizeof(value) || run->dma_len != sizeof(value))
+		return SHCA_INVALID;
+	if (!shca_copy(&operand, payload, sizeof(value)))
+		return SHCA_UNREADABLE;
+	reply->run.verb = SHCA_READ_RESPONSE;
+	return update_word(qp, run, IB_ACCESS_REMOTE_WRITE, SHCA_OP_STORE, &value);
+}
+
+/* Earlier requests have been copied by a CPU, so a barrier makes them visible to all. */
+static enum shca_outcome do_flush(struct shca_qp *qp, const struct shca_pkt *run,
+				  struct shca_cursor *payload, struct shca_reply *reply)
+{
+	u32 access = (run->flush_type & SHCA_FLUSH_GLOBAL ? IB_ACCESS_FLUSH_GLOBAL : 0) |
+		     (run->flush_type & SHCA_FLUSH_PERSISTENT ? IB_ACCESS_FLUSH_PERSISTENT : 0);
+	struct shca_sge range = { .addr = run->va, .length = run->dma_len, .key = run->rkey };
+	struct shca_key *key;
+
+	if (run->len || !access || run->flush_level > SHCA_FLUSH_REGION ||
+	    run->flush_type & ~(SHCA_FLUSH_GLOBAL | SHCA_FLUSH_PERSISTENT))
+		return SHCA_INVALID;
+
+	if (run->flush_level == SHCA_FLUSH_REGION) {
+		key = shca_key_enter(&qp->accessor, run->rkey, access);
+		if (!key)
+			return SHCA_BAD_RKEY;
+		shca_key_leave(key);
+	} else if (!shca_sges_allowed(&qp->accessor, access, &range, 1)) {
+		return SHCA_BAD_RKEY;
+	}
+	/* The data before the response. */
+	smp_mb();
+	reply->run.verb = SHCA_READ_RESPONSE;
+	return SHCA_DONE;
+}
+
+static enum shca_outcome (*const operations[])(struct shca_qp *qp, const struct shca_pkt *run,
+					       struct shca_cursor *payload,
+					       struct shca_reply *reply) = {
+	[SHCA_SEND] = do_send,
+	[SHCA_WRITE] = do_write,
+	[SHCA_READ] = do_read,
+	[SHCA_CMP_SWAP] = do_atomic,
+	[SHCA_FETCH_ADD] = do_atomic,
+	[SHCA_FLUSH] = do_flush,
+	[SHCA_ATOMIC_WRITE] = do_atomic_write,
+};
+
+/*
+ * Check that @run begins or continues a message, and carry it out. @reply comes
+ * in as a plain ACK, and is changed by an operation that has more to say.
+ */
+enum shca_outcome shca_execute(struct shca_qp *qp, const struct shca_pkt *run,
+			       struct shca_cursor *payload, struct shca_reply *reply)
+{
+	struct shca_responder *resp = &qp->responder;
+	enum shca_outcome outcome;
+
+	lockdep_assert_held(&resp->engine.lock);
+
+	if (run->verb == SHCA_NO_VERB || shca_verb_is_response(run->verb))
+		return SHCA_INVALID;
+	if (resp->verb != (run->flags & SHCA_FIRST ? SHCA_NO_VERB : run->verb))
+		return SHCA_INVALID;
+	if (qp->service != SHCA_UD && !shca_pkt_fits_mtu(run, qp->attr.mtu))
+		return SHCA_INVALID;
+
+	if (run->flags & SHCA_FIRST)
+		resp->received = 0;
+	outcome = operations[run->verb](qp, run, payload, reply);
+	if (outcome == SHCA_DONE)
+		resp->verb = run->flags & SHCA_LAST ? SHCA_NO_VERB : run->verb;
+	return outcome;
+}

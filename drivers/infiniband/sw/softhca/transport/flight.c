@@ -1,0 +1,116 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The requests between the send ring and the CQ. Each is a private copy, which
+ * retransmissions read, and they complete in order.
+ */
+#include "transport/requester.h"
+
+/* Requests that take no PSN are not held back by the window. This bounds them. */
+#define IN_FLIGHT_MAX 512
+
+/*
+ * Take the next request, which must be waiting in the ring. NULL means that one
+ * in flight has to complete first: an idle QP always has its spare.
+ */
+struct shca_swr *shca_flight_add(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+	struct shca_swr *wr = req->spare;
+
+	lockdep_assert_held(&req->engine.lock);
+
+	if (req->in_flight_count == IN_FLIGHT_MAX)
+		return NULL;
+	if (!wr)
+		wr = shca_env_alloc(shca_swr_size(&qp->sq));
+	if (!wr)
+		return NULL;
+	req->spare = NULL;
+
+	shca_sq_take(&qp->sq, wr);
+	list_add_tail(&wr->node, &req->in_flight);
+	req->in_flight_count++;
+	if (!req->next_wr)
+		req->next_wr = wr;
+	return wr;
+}
+
+static void forget(struct shca_qp *qp, struct shca_swr *wr)
+{
+	struct shca_requester *req = &qp->requester;
+
+	lockdep_assert_held(&req->engine.lock);
+
+	if (req->next_wr == wr)
+		req->next_wr = shca_flight_after(qp, wr);
+	if (wr->started && wr->type->answered)
+		req->unanswered--;
+	list_del(&wr->node);
+	req->in_flight_count--;
+
+	if (req->spare)
+		shca_env_free(wr);
+	else
+		req->spare = wr;
+}
+
+/* Complete the oldest request. */
+void shca_flight_complete(struct shca_qp *qp, enum ib_wc_status status)
+{
+	struct shca_swr *wr = shca_flight_oldest(qp);
+	bool signal = status != IB_WC_SUCCESS || qp->signal_all ||
+		      wr->send_flags & IB_SEND_SIGNALED;
+	struct shca_cqe cqe = {
+		.wr_id = wr->wr_id,
+		.status = status,
+		.opcode = wr->type->wc_opcode,
+		.byte_len = status == IB_WC_SUCCESS ? wr->len : 0,
+	};
+
+	forget(qp, wr);
+	/* Whoever sees the completion may count on the slot. */
+	shca_ring_release(&qp->sq.ring);
+	if (signal)
+		shca_qp_complete(qp, qp->send_cq, &cqe);
+}
+
+/* The state changes first, so that whoever sees the completion sees that too. */
+void shca_flight_fail(struct shca_qp *qp, enum ib_wc_status status)
+{
+	shca_qp_fail(qp, qp->service == SHCA_RC ? IB_QPS_ERR : IB_QPS_SQE);
+	shca_flight_complete(qp, status);
+}
+
+/*
+ * Complete the oldest requests for as long as they are done. A request with a
+ * local error reports it here, once all before it have completed.
+ */
+void shca_flight_retire(struct shca_qp *qp)
+{
+	struct shca_swr *wr;
+
+	while (shca_requester_active(qp) && (wr = shca_flight_oldest(qp))) {
+		if (wr->status != IB_WC_SUCCESS)
+			shca_flight_fail(qp, wr->status);
+		else if (wr->started &&
+			 !shca_psn_before(qp->requester.unacked_psn, shca_swr_end(wr)))
+			shca_flight_complete(qp, IB_WC_SUCCESS);
+		else
+			break;
+	}
+}
+
+/* Send on from the oldest packet that is not acknowledged. */
+void shca_flight_rewind(struct shca_qp *qp)
+{
+	qp->requester.next_psn = qp->requester.unacked_psn;
+	qp->requester.next_wr = shca_flight_oldest(qp);
+}
+
+void shca_flight_drop(struct shca_qp *qp)
+{
+	struct shca_swr *wr;
+
+	while ((wr = shca_flight_oldest(qp)))
+		forget(qp, wr);
+}

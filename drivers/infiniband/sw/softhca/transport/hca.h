@@ -1,0 +1,58 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What the transport knows of a device: its tables, its MTU and its counters. */
+#ifndef SHCA_TRANSPORT_HCA_H
+#define SHCA_TRANSPORT_HCA_H
+
+#include "mem/key.h"
+#include "wire/ip.h"
+
+/* verbs/stats.c names them, and Documentation/usage.md explains them. */
+enum shca_counter {
+	SHCA_SENT_PKTS,
+	SHCA_RCVD_PKTS,
+	SHCA_LOCAL_REQUESTS,
+	SHCA_DUPLICATE_REQUEST,
+	SHCA_OUT_OF_SEQUENCE,
+	SHCA_OUT_OF_BUFFER,
+	SHCA_PACKET_SEQ_ERR,
+	SHCA_IMPLIED_NAK_SEQ_ERR,
+	SHCA_RNR_NAK_RETRY_ERR,
+	SHCA_LOCAL_ACK_TIMEOUT_ERR,
+	SHCA_TAIL_PROBES,
+	SHCA_RX_ICRC_ERRORS,
+	SHCA_RX_MALFORMED,
+	SHCA_RX_DROPPED,
+	SHCA_TX_REFUSED,
+	SHCA_TX_DROPPED,
+	SHCA_COUNTERS
+};
+
+struct shca_counters {
+	u64 value[SHCA_COUNTERS];
+};
+
+struct shca_hca {
+	struct xarray keys;	/* struct shca_key, freed under RCU */
+	struct xarray ahs;	/* struct shca_ah, likewise */
+	u32 mtu;		/* the port's active MTU, in bytes */
+	struct shca_counters __percpu *counters;
+};
+
+struct shca_path {
+	struct shca_route route;
+	int ifindex;	/* of the interface that has the source address */
+};
+
+/* Never changes once it is in the table. */
+struct shca_ah {
+	struct shca_path path;
+	const struct shca_pd *pd;
+	struct rcu_head rcu;
+};
+
+static inline void shca_count(struct shca_hca *hca, enum shca_counter counter)
+{
+	this_cpu_inc(hca->counters->value[counter]);
+}
+
+#endif /* SHCA_TRANSPORT_HCA_H */

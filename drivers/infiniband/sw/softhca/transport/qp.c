@@ -1,0 +1,200 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The states of a QP (IBA 10.3), and the ways in from outside. */
+#include "transport/requester.h"
+#include "transport/responder.h"
+
+/*
+ * @qp was zeroed, and has its identity, queues and CQs. @swr and @rwr have room
+ * for one request of each queue. The caller frees qp->requester.spare and
+ * qp->responder.wr with shca_env_free() after shca_qp_shutdown().
+ */
+void shca_qp_init(struct shca_qp *qp, struct shca_pd *pd, struct shca_swr *swr,
+		  struct shca_rwr *rwr)
+{
+	qp->state = IB_QPS_RESET;
+	shca_accessor_init(&qp->accessor, pd);
+	shca_requester_init(qp, swr);
+	shca_responder_init(qp, rwr);
+}
+
+static void lock_engines(struct shca_qp *qp)
+{
+	local_bh_disable();
+	spin_lock(&qp->requester.engine.lock);
+	spin_lock(&qp->responder.engine.lock);
+}
+
+static void unlock_engines(struct shca_qp *qp)
+{
+	shca_engine_unlock(&qp->responder.engine);
+	shca_engine_unlock(&qp->requester.engine);
+	local_bh_enable();
+}
+
+/* What was posted is dropped without a completion. */
+static void reset(struct shca_qp *qp)
+{
+	shca_requester_reset(qp);
+	shca_responder_reset(qp);
+	qp->attr = (struct shca_qp_attr) {};
+}
+
+/* A program that has moved its QP to the error state finds the flushes at once. */
+static void finish_flushing(struct shca_qp *qp)
+{
+	enum ib_qp_state state = shca_qp_state(qp);
+
+	if (state == IB_QPS_ERR || state == IB_QPS_SQE)
+		shca_engine_settle(&qp->requester.engine);
+	if (state == IB_QPS_ERR)
+		shca_engine_settle(&qp->responder.engine);
+}
+
+static void enter_state(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
+{
+	WRITE_ONCE(qp->state, to);
+
+	if (to == IB_QPS_RESET)
+		reset(qp);
+	else if (to == IB_QPS_RTR)
+		qp->responder.psn = qp->attr.rq_psn;
+	else if (from == IB_QPS_RTR && to == IB_QPS_RTS)
+		shca_requester_start(qp);
+
+	if (from != to)
+		qp->requester.draining = to == IB_QPS_SQD;
+}
+
+/*
+ * Make a transition that the caller has found legal. Fails if an error has
+ * meanwhile taken the QP out of @from. The caller serialises, and may sleep.
+ */
+int shca_qp_modify(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to,
+		   const struct shca_qp_attr *attr)
+{
+	bool legal;
+
+	finish_flushing(qp);
+
+	lock_engines(qp);
+	legal = qp->state == from || to == IB_QPS_RESET || to == IB_QPS_ERR;
+	if (legal) {
+		qp->attr = *attr;
+		enter_state(qp, qp->state, to);
+	}
+	unlock_engines(qp);
+	if (!legal)
+		return -EINVAL;
+
+	if (to == IB_QPS_ERR) {
+		finish_flushing(qp);
+	} else if (from > IB_QPS_RTR && to != IB_QPS_RESET) {
+		/* To report that it has drained, or to resume what was held back. */
+		local_bh_disable();
+		shca_engine_run(&qp->requester.engine);
+		local_bh_enable();
+	}
+	return 0;
+}
+
+/*
+ * Leave @qp in RESET for good. An engine in that state touches nothing outside
+ * the QP and sets no timer, so its rings, CQs and PD may go on return. The QP
+ * itself stays until workers, timers and RCU readers have let go of it.
+ */
+void shca_qp_shutdown(struct shca_qp *qp)
+{
+	lock_engines(qp);
+	shca_inbox_close(&qp->requester.engine.inbox);
+	shca_inbox_close(&qp->responder.engine.inbox);
+	enter_state(qp, qp->state, IB_QPS_RESET);
+	unlock_engines(qp);
+
+	shca_accessor_unbind_all(&qp->accessor);
+}
+
+/* The stock provider posts first and asks afterwards. What we refuse must never run. */
+static int refuse_sends(struct shca_qp *qp)
+{
+	bool refused;
+
+	spin_lock(&qp->requester.engine.lock);
+	refused = !shca_qp_takes_sends(qp);
+	if (refused)
+		shca_ring_discard(&qp->sq.ring);
+	shca_engine_unlock(&qp->requester.engine);
+	return refused ? -EINVAL : 0;
+}
+
+/* User space has posted to one of the rings. The first slice runs in the caller. */
+int shca_qp_doorbell(struct shca_qp *qp)
+{
+	int err = 0;
+
+	local_bh_disable();
+	if (!shca_qp_takes_sends(qp))
+		err = refuse_sends(qp);
+	if (!err)
+		shca_engine_run(&qp->requester.engine);
+	if (shca_qp_state(qp) == IB_QPS_ERR)
+		shca_engine_run(&qp->responder.engine);
+	local_bh_enable();
+	return err;
+}
+
+/*
+ * Take over @frame, which parsed as @pkt and has a good ICRC. Bottom halves
+ * are disabled, and the caller keeps @qp from being freed.
+ */
+void shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct shca_pkt *pkt)
+{
+	struct shca_engine *engine = shca_verb_is_response(pkt->verb) ?
+				     &qp->requester.engine : &qp->responder.engine;
+
+	if (shca_inbox_push(&engine->inbox, frame)) {
+		shca_engine_run(engine);
+	} else {
+		shca_count(qp->hca, SHCA_RX_DROPPED);
+		shca_env_frame_free(frame);
+	}
+}
+
+/* Whether @pkt comes from where @qp listens (IBA 9.6.1). */
+bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt)
+{
+	const struct shca_route *own = &qp->attr.path.route;
+
+	if (pkt->service != qp->service)
+		return false;
+	if (qp->service == SHCA_UD)
+		return pkt->qkey == qp->attr.qkey;
+	return !memcmp(pkt->route->sgid, own->dgid, SHCA_GID_LEN) &&
+	       !memcmp(pkt->route->dgid, own->sgid, SHCA_GID_LEN);
+}
+
+/*
+ * Move to ERR or SQE from within either engine, which can race only with the
+ * other. Returns false if the QP was already in ERR.
+ */
+bool shca_qp_fail(struct shca_qp *qp, enum ib_qp_state to)
+{
+	int state = READ_ONCE(qp->state);
+
+	do {
+		if (state == IB_QPS_ERR)
+			return false;
+	} while (!try_cmpxchg(&qp->state, &state, to));
+
+	shca_env_wake(&qp->requester.engine);
+	shca_env_wake(&qp->responder.engine);
+	return true;
+}
+
+/* A QP that loses a completion to an overrun can't go on (IBA 11.6.3.2). */
+void shca_qp_complete(struct shca_qp *qp, struct shca_cq *cq, struct shca_cqe *cqe)
+{
+	cqe->qp_owner = qp->owner;
+	cqe->qpn = qp->qpn;
+	if (!shca_cq_push(cq, cqe) && shca_qp_fail(qp, IB_QPS_ERR))
+		shca_env_qp_event(qp, IB_EVENT_QP_FATAL);
+}

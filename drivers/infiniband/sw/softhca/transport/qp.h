@@ -1,0 +1,133 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* A queue pair: a requester and a responder, with an engine each. */
+#ifndef SHCA_TRANSPORT_QP_H
+#define SHCA_TRANSPORT_QP_H
+
+#include "caps.h"
+#include "queue/cq.h"
+#include "queue/rq.h"
+#include "queue/sq.h"
+#include "transport/engine.h"
+#include "transport/hca.h"
+#include "transport/recovery.h"
+#include "wire/packet.h"
+
+/* Changed under both engines' locks, so either is enough to read it. */
+struct shca_qp_attr {
+	struct shca_path path;
+	u32 dest_qpn;
+	u32 qkey;
+	u32 mtu;
+	u32 access;
+	u32 sq_psn;
+	u32 rq_psn;
+	u8 timeout;
+	u8 retry_cnt;
+	u8 rnr_retry;
+	u8 min_rnr_timer;
+	u8 max_rd_atomic;
+	u8 max_dest_rd_atomic;
+	bool notify_drained;
+};
+
+/* Its PSNs count in 32 bits, and are cut to 24 on the way out. */
+struct shca_requester {
+	struct shca_engine engine;
+	struct list_head in_flight;	/* taken from the ring, oldest first */
+	struct shca_swr *next_wr;	/* the first of those with something to send */
+	struct shca_swr *spare;		/* so that one request needs no allocation */
+	u32 in_flight_count;
+	u32 unanswered;			/* READs, atomics and flushes in flight */
+	u32 unacked_psn;
+	u32 next_psn;
+	u32 unsent_psn;			/* ahead of @next_psn after going back */
+	u8 retries;
+	u8 rnr_retries;
+	bool gone_back;			/* since the last progress */
+	bool draining;
+	struct shca_recovery recovery;
+};
+
+/* The responder's verdict, as the packets that tell it to the requester. */
+struct shca_reply {
+	struct shca_pkt run;
+	struct shca_sge source;		/* of a READ's data */
+	bool replay;			/* the request may be a stale duplicate */
+};
+
+struct shca_responder {
+	struct shca_engine engine;
+	u32 psn;			/* the one expected */
+	u32 msn;
+	u32 received;			/* bytes of the current message */
+	u8 verb;			/* of the current message, if one has begun */
+	bool nak_sent;
+	bool established;
+	bool has_wr;
+	bool flushing;
+	bool replying;
+	struct shca_rwr *wr;
+	struct shca_sge target;		/* of the current WRITE */
+
+	struct shca_reply reply;	/* what has yet to go on the wire */
+	struct list_head held;		/* requests that wait for it to go */
+	u32 held_count;
+
+	/* The latest atomics, since a duplicate gets the original answer. */
+	u32 atomics;
+	u32 atomic_psn[SHCA_MAX_RD_ATOMIC];
+	u64 atomic_value[SHCA_MAX_RD_ATOMIC];
+};
+
+struct shca_qp {
+	struct shca_hca *hca;
+	u32 qpn;
+	u8 service;
+	bool signal_all;
+	/* An enum ib_qp_state. Either engine may turn it to an error. */
+	int state;
+	struct shca_qp_attr attr;
+	struct shca_accessor accessor;
+
+	struct shca_sq sq;
+	struct shca_rq own_rq;
+	struct shca_rq *rq;		/* &own_rq, or a shared one */
+	struct shca_cq *send_cq;
+	struct shca_cq *recv_cq;
+
+	struct shca_requester requester;
+	struct shca_responder responder;
+	void *owner;
+};
+
+static inline enum ib_qp_state shca_qp_state(const struct shca_qp *qp)
+{
+	return READ_ONCE(qp->state);
+}
+
+static inline bool shca_qp_has_srq(const struct shca_qp *qp)
+{
+	return qp->rq != &qp->own_rq;
+}
+
+/* Before RTS, a post to the send queue is refused. Later it runs, waits or is flushed. */
+static inline bool shca_qp_takes_sends(const struct shca_qp *qp)
+{
+	return shca_qp_state(qp) >= IB_QPS_RTS;
+}
+
+/* For the layers above. */
+void shca_qp_init(struct shca_qp *qp, struct shca_pd *pd, struct shca_swr *swr,
+		  struct shca_rwr *rwr);
+int shca_qp_modify(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to,
+		   const struct shca_qp_attr *attr);
+void shca_qp_shutdown(struct shca_qp *qp);
+int shca_qp_doorbell(struct shca_qp *qp);
+void shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct shca_pkt *pkt);
+
+/* For the engines. */
+bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt);
+bool shca_qp_fail(struct shca_qp *qp, enum ib_qp_state to);
+void shca_qp_complete(struct shca_qp *qp, struct shca_cq *cq, struct shca_cqe *cqe);
+
+#endif /* SHCA_TRANSPORT_QP_H */

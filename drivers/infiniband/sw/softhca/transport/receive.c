@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The receive engine: it feeds the responder from the wire, sends its replies,
+ * and flushes the receive queue.
+ *
+ * Requests run strictly in order, and there is one reply at a time. While a
+ * READ's data is going out, later requests are held.
+ */
+#include "transport/responder.h"
+#include "transport/segment.h"
+
+static bool is_plain_ack(const struct shca_reply *reply)
+{
+	return reply->run.verb == SHCA_ACK && reply->run.syndrome == SHCA_ACK_NO_CREDITS;
+}
+
+/* An ACK waits for the end of the slice, since a later reply says the same and more. */
+static bool reply_is_urgent(const struct shca_responder *resp)
+{
+	return resp->replying && !is_plain_ack(&resp->reply);
+}
+
+static void send_reply(struct shca_qp *qp)
+{
+	struct shca_responder *resp = &qp->responder;
+	struct shca_cursor data = shca_reply_data(qp, &resp->reply);
+	struct shca_pkt run;
+	u32 sent;
+
+	shca_pkt_head(&resp->reply.run, &run, shca_engine_packets(&resp->engine, qp->attr.mtu),
+		      qp->attr.mtu);
+	sent = shca_send_run(qp, &resp->engine, &qp->attr.path, &run, &data);
+	if (sent == resp->reply.run.npkts) {
+		resp->replying = false;
+		return;
+	}
+	shca_pkt_skip(&resp->reply.run, sent, qp->attr.mtu);
+	if (data.faulted)
+		shca_respond_read_fault(qp, &resp->reply);
+}
+
+static void drop_held(struct shca_responder *resp)
+{
+	shca_frames_free(&resp->held);
+	resp->held_count = 0;
+}
+
+/* The requester has missed a response, and asks again from there. */
+static bool overtakes_reply(const struct shca_qp *qp, const struct shca_pkt *pkt)
+{
+	const struct shca_pkt *reply = &qp->responder.reply.run;
+
+	return pkt->verb == SHCA_READ && reply->verb == SHCA_READ_RESPONSE &&
+	       shca_psn_diff(pkt->psn, reply->psn + reply->npkts) < 0 && shca_qp_accepts(qp, pkt);
+}
+
+static void handle_frame(struct shca_qp *qp, struct shca_frame *frame)
+{
+	struct shca_responder *resp = &qp->responder;
+	bool behind_reply = reply_is_urgent(resp);
+	struct shca_cursor payload;
+	struct shca_reply reply;
+	struct shca_route route;
+	struct shca_pkt pkt;
+
+	payload = shca_cursor_plain(shca_pkt_parse(frame, &route, &pkt), 0);
+	if (payload.buf && (!behind_reply || overtakes_reply(qp, &pkt))) {
+		shca_engine_charge(&resp->engine, pkt.len);
+		if (shca_respond(qp, &pkt, &payload, &reply, false)) {
+			resp->reply = reply;
+			resp->replying = true;
+			/* It has gone back, so what we hold will come again. */
+			if (behind_reply)
+				drop_held(resp);
+		}
+		shca_env_frame_free(frame);
+		return;
+	}
+
+	shca_engine_charge(&resp->engine, 0);
+	if (payload.buf && resp->held_count < SHCA_INBOX_FRAMES) {
+		list_add_tail(&frame->node, &resp->held);
+		resp->held_count++;
+	} else {
+		shca_count(qp->hca, SHCA_RX_DROPPED);
+		shca_env_frame_free(frame);
+	}
+}
+
+static struct shca_frame *next_frame(struct shca_responder *resp)
+{
+	struct shca_frame *frame;
+
+	if (reply_is_urgent(resp) || !resp->held_count)
+		return shca_inbox_pop(&resp->engine.inbox);
+	frame = list_first_entry(&resp->held, struct shca_frame, node);
+	list_del(&frame->node);
+	resp->held_count--;
+	return frame;
+}
+
+static bool can_reply(const struct shca_responder *resp)
+{
+	return resp->replying && !resp->engine.paused_until;
+}
+
+static bool serve(struct shca_qp *qp)
+{
+	struct shca_responder *resp = &qp->responder;
+	struct shca_engine *engine = &resp->engine;
+	struct shca_frame *frame;
+
+	while (engine->budget > 0 && shca_responder_active(qp)) {
+		frame = next_frame(resp);
+		if (frame)
+			handle_frame(qp, frame);
+		else if (reply_is_urgent(resp) && can_reply(resp))
+			send_reply(qp);
+		else
+			break;
+	}
+	/* Past the budget too, so that a flood of requests can't hold up the answers. */
+	if (can_reply(resp) && shca_responder_active(qp))
+		send_reply(qp);
+
+	return can_reply(resp) || shca_inbox_has_frames(&engine->inbox) ||
+	       (resp->held_count && !reply_is_urgent(resp));
+}
+
+/* An SRQ's requests stay for its other QPs, but for the one that we had taken. */
+static bool flush(struct shca_qp *qp)
+{
+	struct shca_responder *resp = &qp->responder;
+	bool shared = shca_qp_has_srq(qp);
+
+	/* The NAK that explains the error still goes out. READ data doesn't. */
+	if (resp->replying && resp->reply.run.len)
+		resp->replying = false;
+	if (can_reply(resp))
+		send_reply(qp);
+	drop_held(resp);
+	shca_inbox_purge(&resp->engine.inbox);
+
+	if (!shared)
+		shca_ring_ask_for_doorbell(&qp->own_rq.ring);
+	while (shared ? resp->has_wr : shca_receive_take(qp)) {
+		shca_receive_fail(qp, IB_WC_WR_FLUSH_ERR);
+		shca_engine_charge(&resp->engine, 0);
+		if (resp->engine.budget <= 0)
+			return true;
+	}
+
+	if (!resp->flushing) {
+		resp->flushing = true;
+		if (shared)
+			shca_env_qp_event(qp, IB_EVENT_QP_LAST_WQE_REACHED);
+		else
+			shca_env_rq_flushing(qp);
+	}
+	return false;
+}
+
+static bool receive_slice(struct shca_engine *engine)
+{
+	struct shca_qp *qp = container_of(engine, struct shca_qp, responder.engine);
+	bool more;
+
+	if (shca_qp_state(qp) < IB_QPS_RTR) {
+		shca_inbox_purge(&engine->inbox);
+		return false;
+	}
+	more = serve(qp);
+	return shca_qp_state(qp) == IB_QPS_ERR ? flush(qp) : more;
+}
+
+void shca_responder_init(struct shca_qp *qp, struct shca_rwr *wr)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	spin_lock_init(&resp->engine.lock);
+	shca_engine_init(&resp->engine, receive_slice);
+	INIT_LIST_HEAD(&resp->held);
+	resp->wr = wr;
+}
+
+void shca_responder_reset(struct shca_qp *qp)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	shca_engine_reset(&resp->engine);
+	drop_held(resp);
+	resp->msn = 0;
+	resp->atomics = 0;
+	resp->verb = SHCA_NO_VERB;
+	resp->nak_sent = false;
+	resp->established = false;
+	resp->has_wr = false;
+	resp->flushing = false;
+	resp->replying = false;
+
+	if (!shca_qp_has_srq(qp)) {
+		shca_ring_discard(&qp->own_rq.ring);
+		shca_ring_waive_doorbell(&qp->own_rq.ring);
+	}
+}

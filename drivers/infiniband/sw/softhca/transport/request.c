@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Starting a request, and handing it run by run to one of the two links. */
+#include "transport/requester.h"
+#include "transport/responder.h"
+#include "transport/segment.h"
+
+/* In a request's Q_Key, this asks for the QP's own (IBA 10.2.5). */
+#define QKEY_OWN BIT(31)
+
+static u32 psns_needed(const struct shca_qp *qp, const struct shca_swr *wr)
+{
+	if (wr->type->verb == SHCA_NO_VERB)
+		return 0;
+	return qp->service == SHCA_UD ? 1 : shca_packets_for(wr->len, qp->attr.mtu);
+}
+
+static bool may_start(struct shca_qp *qp, const struct shca_swr *wr)
+{
+	struct shca_requester *req = &qp->requester;
+
+	/* With max_rd_atomic zero, one is still allowed, as it is on hardware. */
+	if (wr == shca_flight_oldest(qp))
+		return true;
+	/* An earlier request may need the key again, to be retransmitted. */
+	if (wr->type->opcode == IB_WR_LOCAL_INV)
+		return false;
+	if (req->unanswered && wr->send_flags & IB_SEND_FENCE)
+		return false;
+	if (req->unanswered && wr->type->answered && req->unanswered >= qp->attr.max_rd_atomic)
+		return false;
+	return req->next_psn - req->unacked_psn + psns_needed(qp, wr) <= SHCA_PSN_WINDOW;
+}
+
+/* All that a request does, or can get wrong, before anything is sent. */
+static enum ib_wc_status run_local_part(struct shca_qp *qp, const struct shca_swr *wr)
+{
+	struct shca_accessor *who = &qp->accessor;
+	u32 access = wr->type->scatters ? IB_ACCESS_LOCAL_WRITE : 0;
+
+	switch (wr->type->opcode) {
+	case IB_WR_BIND_MW:
+		return shca_key_bind(who, &wr->bind) ? IB_WC_SUCCESS : IB_WC_MW_BIND_ERR;
+	case IB_WR_REG_MR:
+		return shca_key_register(who, &wr->reg) ? IB_WC_SUCCESS : IB_WC_MW_BIND_ERR;
+	case IB_WR_LOCAL_INV:
+		return shca_key_invalidate(who, wr->inv_rkey, false) ? IB_WC_SUCCESS :
+								       IB_WC_MW_BIND_ERR;
+	}
+	if (qp->service == SHCA_UD && wr->len > READ_ONCE(qp->hca->mtu))
+		return IB_WC_LOC_LEN_ERR;
+	if (!shca_sges_allowed(who, access, wr->sge, wr->num_sge))
+		return IB_WC_LOC_PROT_ERR;
+	return IB_WC_SUCCESS;
+}
+
+static void start(struct shca_qp *qp, struct shca_swr *wr)
+{
+	wr->status = run_local_part(qp, wr);
+	if (wr->status != IB_WC_SUCCESS)
+		return;
+	wr->started = true;
+	wr->psn = qp->requester.next_psn;
+	wr->npkts = psns_needed(qp, wr);
+	if (wr->type->answered)
+		qp->requester.unanswered++;
+}
+
+/* All of @wr that is yet to be sent, and its payload. */
+static void describe(struct shca_qp *qp, struct shca_swr *wr, struct shca_pkt *run,
+		     struct shca_cursor *payload)
+{
+	u32 done = qp->requester.next_psn - wr->psn;
+	u32 offset = done * qp->attr.mtu;
+
+	*run = (struct shca_pkt) {
+		.service = qp->service,
+		.verb = wr->type->verb,
+		.flags = SHCA_ONLY | wr->type->pkt_flags,
+		.dest_qpn = qp->attr.dest_qpn,
+		.psn = qp->requester.next_psn & SHCA_PSN_MASK,
+		.npkts = 1,
+		.imm = wr->imm,
+		.va = wr->remote_addr + offset,
+		.rkey = wr->rkey,
+		.dma_len = wr->len - offset,
+	};
+	*payload = wr->send_flags & IB_SEND_INLINE ?
+		   shca_cursor_plain(wr->sge, offset) :
+		   shca_cursor_keyed(&qp->accessor, 0, wr->sge, offset);
+
+	if (wr->type->gathers) {
+		run->npkts = wr->npkts - done;
+		run->len = wr->len - offset;
+		if (done)
+			run->flags &= ~SHCA_FIRST;
+		if (wr->send_flags & IB_SEND_SOLICITED &&
+		    (run->verb == SHCA_SEND || run->flags & SHCA_IMM))
+			run->flags |= SHCA_SOLICITED;
+	} else if (run->verb == SHCA_ATOMIC_WRITE) {
+		run->len = wr->len;
+	} else if (run->verb == SHCA_FLUSH) {
+		run->dma_len = wr->flush.length;
+		run->flush_type = wr->flush.type;
+		run->flush_level = wr->flush.level;
+	} else if (run->verb != SHCA_READ) {
+		run->value = wr->atomic.value;
+		run->compare = wr->atomic.compare;
+	}
+}
+
+/* Where @run goes. NULL if a datagram's AH is not one of this PD's. */
+static const struct shca_path *address(struct shca_qp *qp, const struct shca_swr *wr,
+				       struct shca_pkt *run)
+{
+	const struct shca_ah *ah;
+
+	if (qp->service != SHCA_UD)
+		return &qp->attr.path;
+
+	ah = xa_load(&qp->hca->ahs, wr->ud.ah);
+	if (!ah || ah->pd != qp->accessor.pd)
+		return NULL;
+	run->dest_qpn = wr->ud.qpn & SHCA_QPN_MASK;
+	run->qkey = wr->ud.qkey & QKEY_OWN ? qp->attr.qkey : wr->ud.qkey;
+	run->src_qpn = qp->qpn;
+	return &ah->path;
+}
+
+/* @npkts packets of @wr have gone. A READ's one packet stands for all its responses. */
+static void advance(struct shca_qp *qp, struct shca_swr *wr, u32 npkts)
+{
+	struct shca_requester *req = &qp->requester;
+
+	if (!npkts)
+		return;
+	req->next_psn = wr->type->answered ? shca_swr_end(wr) : req->next_psn + npkts;
+	if (shca_psn_before(req->unsent_psn, req->next_psn))
+		req->unsent_psn = req->next_psn;
+	if (qp->service != SHCA_RC)
+		req->unacked_psn = req->next_psn;
+	if (req->next_psn == shca_swr_end(wr))
+		req->next_wr = shca_flight_after(qp, wr);
+}
+
+static bool send_on_wire(struct shca_qp *qp, struct shca_swr *wr, const struct shca_path *path,
+			 const struct shca_pkt *rest, struct shca_cursor *payload)
+{
+	struct shca_requester *req = &qp->requester;
+	u32 limit = shca_engine_packets(&req->engine, qp->attr.mtu);
+	u32 outstanding = req->next_psn - req->unacked_psn;
+	u32 window = shca_recovery_window(&req->recovery);
+	struct shca_pkt run;
+	u32 sent;
+
+	if (qp->service == SHCA_RC) {
+		if (outstanding >= window)
+			return false;
+		limit = min(limit, window - outstanding);
+	}
+	shca_pkt_head(rest, &run, limit, qp->attr.mtu);
+	if (qp->service == SHCA_RC)
+		run.flags |= SHCA_ACK_REQ;
+
+	sent = shca_send_run(qp, &req->engine, path, &run, payload);
+	if (qp->service == SHCA_RC && sent == run.npkts)
+		shca_recovery_sent(&req->recovery, req->next_psn + sent - 1);
+	advance(qp, wr, sent);
+	return true;
+}
+
+/*
+ * A READ's data is taken a slice at a time. The rest is then asked for as after
+ * a loss, by the same request from a later PSN.
+ */
+static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer,
+			     const struct shca_reply *reply)
+{
+	struct shca_requester *req = &qp->requester;
+	struct shca_cursor data = shca_reply_data(peer, reply);
+	u32 unacked = req->unacked_psn;
+	struct shca_pkt run;
+
+	shca_pkt_head(&reply->run, &run, shca_engine_packets(&req->engine, peer->attr.mtu),
+		      peer->attr.mtu);
+	req->engine.budget -= run.len;
+	shca_response_handle(qp, &run, &data);
+	/* If the peer's key has just gone, asking again brings the NAK. */
+	if (req->unacked_psn != unacked || data.faulted)
+		shca_flight_rewind(qp);
+}
+
+/* One copy, with no frame and no CRC. The verdict comes back at once. */
+static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp *peer,
+			 const struct shca_pkt *rest, struct shca_cursor *payload)
+{
+	struct shca_requester *req = &qp->requester;
+	struct shca_reply reply;
+	struct shca_pkt run;
+	bool answered;
+
+	/* The last run went unanswered, or took the wire. */
+	if (req->next_psn != req->unacked_psn)
+		return false;
+
+	shca_pkt_head(rest, &run, shca_engine_packets(&req->engine, qp->attr.mtu), qp->attr.mtu);
+	run.flags |= SHCA_ACK_REQ;
+	shca_count(qp->hca, SHCA_LOCAL_REQUESTS);
+
+	spin_lock(&peer->responder.engine.lock);
+	answered = shca_respond(peer, &run, payload, &reply, true);
+	if (!payload->faulted)
+		advance(qp, wr, run.npkts);
+	if (answered)
+		take_local_reply(qp, peer, &reply);
+	shca_engine_unlock(&peer->responder.engine);
+
+	shca_engine_charge(&req->engine, run.len);
+	return true;
+}
+
+static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
+{
+	const struct shca_path *path;
+	struct shca_cursor payload;
+	struct shca_qp *peer;
+	struct shca_pkt rest;
+	bool sent;
+
+	describe(qp, wr, &rest, &payload);
+	path = address(qp, wr, &rest);
+	if (!path) {
+		wr->status = IB_WC_LOC_QP_OP_ERR;
+		return true;
+	}
+	rest.route = &path->route;
+
+	peer = shca_env_local_peer(qp->hca, path, rest.dest_qpn, &rest.vlan);
+	if (peer)
+		sent = send_locally(qp, wr, peer, &rest, &payload);
+	else
+		sent = send_on_wire(qp, wr, path, &rest, &payload);
+
+	/* A run whose payload faults gets no answer, so @wr has not completed. */
+	if (payload.faulted)
+		wr->status = IB_WC_LOC_PROT_ERR;
+	return sent;
+}
+
+/* Take @wr, which is requester.next_wr, one step on. Returns false if it has to wait. */
+bool shca_request_step(struct shca_qp *qp, struct shca_swr *wr)
+{
+	bool moved = false;
+
+	lockdep_assert_held(&qp->requester.engine.lock);
+
+	if (wr->status == IB_WC_SUCCESS && !wr->started && may_start(qp, wr))
+		start(qp, wr);
+
+	if (wr->status == IB_WC_SUCCESS && wr->started) {
+		if (wr->npkts) {
+			moved = transmit(qp, wr);
+		} else {
+			qp->requester.next_wr = shca_flight_after(qp, wr);
+			shca_engine_charge(&qp->requester.engine, 0);
+			moved = true;
+		}
+	}
+	shca_flight_retire(qp);
+	return moved;
+}

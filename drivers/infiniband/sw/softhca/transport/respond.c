@@ -1,0 +1,243 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The responder's entry: which requests run, and what their sender is told (IBA 9.7, 9.8). */
+#include "transport/responder.h"
+
+/* How each fatal outcome is reported: to the peer, and by a completion or else an event. */
+static const struct {
+	u8 nak;
+	u8 status;
+	u8 event;
+} failures[] = {
+	[SHCA_INVALID]	= { SHCA_NAK_INVALID, .event = IB_EVENT_QP_REQ_ERR },
+	[SHCA_BAD_RKEY]	= { SHCA_NAK_ACCESS, .event = IB_EVENT_QP_ACCESS_ERR },
+	[SHCA_TOO_LONG]	= { SHCA_NAK_INVALID, IB_WC_LOC_LEN_ERR },
+	[SHCA_BAD_LKEY]	= { SHCA_NAK_OPERATION, IB_WC_LOC_PROT_ERR },
+	[SHCA_BAD_WQE]	= { SHCA_NAK_OPERATION, IB_WC_LOC_QP_OP_ERR },
+};
+
+static void fail(struct shca_qp *qp, enum shca_outcome outcome)
+{
+	shca_qp_fail(qp, IB_QPS_ERR);
+	if (failures[outcome].status)
+		shca_receive_fail(qp, failures[outcome].status);
+	else
+		shca_env_qp_event(qp, failures[outcome].event);
+}
+
+static void acknowledge(struct shca_qp *qp, struct shca_reply *reply, u32 psn, u8 syndrome)
+{
+	*reply = (struct shca_reply) {
+		.run = {
+			.service = SHCA_RC,
+			.verb = SHCA_ACK,
+			.flags = SHCA_ONLY,
+			.syndrome = syndrome,
+			.dest_qpn = qp->attr.dest_qpn,
+			.psn = psn & SHCA_PSN_MASK,
+			.npkts = 1,
+			.msn = qp->responder.msn,
+		},
+	};
+}
+
+/*
+ * A replay may be for a stale duplicate, whose key its owner was right to take
+ * away. The requester ignores that NAK, and so the connection has to live on.
+ */
+static void refuse(struct shca_qp *qp, struct shca_reply *reply, u32 psn,
+		   enum shca_outcome outcome)
+{
+	if (!reply->replay)
+		fail(qp, outcome);
+	acknowledge(qp, reply, psn, failures[outcome].nak);
+}
+
+/* The key of a READ has gone while @reply was being sent. Turn the rest into a NAK. */
+void shca_respond_read_fault(struct shca_qp *qp, struct shca_reply *reply)
+{
+	refuse(qp, reply, reply->run.psn, SHCA_BAD_RKEY);
+}
+
+static void remember_atomic(struct shca_responder *resp, u32 psn, u64 value)
+{
+	u32 slot = resp->atomics++ % SHCA_MAX_RD_ATOMIC;
+
+	resp->atomic_psn[slot] = psn;
+	resp->atomic_value[slot] = value;
+	/* Once every slot is in use, the count only has to say so. */
+	if (resp->atomics == 2 * SHCA_MAX_RD_ATOMIC)
+		resp->atomics = SHCA_MAX_RD_ATOMIC;
+}
+
+/* Newest first, since a PSN comes round again. */
+static bool recall_atomic(const struct shca_responder *resp, u32 psn, u64 *value)
+{
+	u32 age;
+
+	for (age = 1; age <= min_t(u32, resp->atomics, SHCA_MAX_RD_ATOMIC); age++) {
+		u32 slot = (resp->atomics - age) % SHCA_MAX_RD_ATOMIC;
+
+		if (resp->atomic_psn[slot] == psn) {
+			*value = resp->atomic_value[slot];
+			return true;
+		}
+	}
+	return false;
+}
+
+/* On the local link, this is how a long READ goes on, and it can't be stale. */
+static bool replay_read(struct shca_qp *qp, const struct shca_pkt *run, struct shca_reply *reply,
+			bool local)
+{
+	u32 behind = (qp->responder.psn - run->psn) & SHCA_PSN_MASK;
+	enum shca_outcome outcome;
+
+	if (shca_packets_for(run->dma_len, qp->attr.mtu) > behind)
+		return false;
+	reply->replay = !local;
+	outcome = shca_execute_read(qp, run, reply);
+	if (outcome != SHCA_DONE)
+		refuse(qp, reply, run->psn, outcome);
+	return true;
+}
+
+/* A duplicate is answered again, and only a READ runs again (IBA 9.7.5.1.4). */
+static bool respond_again(struct shca_qp *qp, const struct shca_pkt *run,
+			  struct shca_reply *reply, bool local)
+{
+	if (!local)
+		shca_count(qp->hca, SHCA_DUPLICATE_REQUEST);
+	acknowledge(qp, reply, run->psn, SHCA_ACK_NO_CREDITS);
+
+	switch (run->verb) {
+	case SHCA_SEND:
+	case SHCA_WRITE:
+		acknowledge(qp, reply, qp->responder.psn - 1, SHCA_ACK_NO_CREDITS);
+		return true;
+	case SHCA_READ:
+		return replay_read(qp, run, reply, local);
+	case SHCA_CMP_SWAP:
+	case SHCA_FETCH_ADD:
+		reply->run.verb = SHCA_ATOMIC_ACK;
+		return recall_atomic(&qp->responder, run->psn, &reply->run.value);
+	case SHCA_FLUSH:
+	case SHCA_ATOMIC_WRITE:
+		reply->run.verb = SHCA_READ_RESPONSE;
+		return true;
+	default:
+		return false;
+	}
+}
+
+/* One NAK for a gap. What follows it is dropped in silence until the gap is filled. */
+static bool respond_to_gap(struct shca_qp *qp, struct shca_reply *reply)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	shca_count(qp->hca, SHCA_OUT_OF_SEQUENCE);
+	if (resp->nak_sent)
+		return false;
+	resp->nak_sent = true;
+	acknowledge(qp, reply, resp->psn, SHCA_NAK_SEQUENCE);
+	return true;
+}
+
+static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
+				struct shca_cursor *payload, struct shca_reply *reply)
+{
+	struct shca_responder *resp = &qp->responder;
+	enum shca_outcome outcome;
+
+	acknowledge(qp, reply, run->psn + run->npkts - 1, SHCA_ACK_NO_CREDITS);
+	outcome = shca_execute(qp, run, payload, reply);
+
+	switch (outcome) {
+	case SHCA_DONE:
+		break;
+	case SHCA_UNREADABLE:
+		return false;
+	case SHCA_NOT_READY:
+		shca_count(qp->hca, SHCA_OUT_OF_BUFFER);
+		resp->nak_sent = true;
+		acknowledge(qp, reply, run->psn, SHCA_AETH_RNR | qp->attr.min_rnr_timer);
+		return true;
+	default:
+		refuse(qp, reply, run->psn, outcome);
+		return true;
+	}
+
+	if (reply->run.verb == SHCA_ATOMIC_ACK)
+		remember_atomic(resp, run->psn, reply->run.value);
+	if (run->flags & SHCA_LAST)
+		reply->run.msn = ++resp->msn;
+	WRITE_ONCE(resp->psn, (reply->run.psn + reply->run.npkts) & SHCA_PSN_MASK);
+	resp->nak_sent = false;
+	/* A peer that asks for no ACK at a message's end would only time out and repeat it. */
+	return run->flags & (SHCA_ACK_REQ | SHCA_LAST);
+}
+
+static bool respond_reliably(struct shca_qp *qp, const struct shca_pkt *run,
+			     struct shca_cursor *payload, struct shca_reply *reply, bool local)
+{
+	s32 ahead = shca_psn_diff(run->psn, qp->responder.psn);
+
+	if (ahead < 0)
+		return respond_again(qp, run, reply, local);
+	if (ahead > 0)
+		return respond_to_gap(qp, reply);
+	return respond_in_sequence(qp, run, payload, reply);
+}
+
+/*
+ * UC and UD tell the sender nothing, and nothing that it sends breaks the QP: a
+ * bad message is dropped, and the next first packet starts afresh.
+ */
+static void receive_unreliably(struct shca_qp *qp, const struct shca_pkt *run,
+			       struct shca_cursor *payload, struct shca_reply *unused)
+{
+	struct shca_responder *resp = &qp->responder;
+	enum shca_outcome outcome;
+
+	if (run->flags & SHCA_FIRST || run->psn != resp->psn)
+		resp->verb = SHCA_NO_VERB;
+	WRITE_ONCE(resp->psn, (run->psn + run->npkts) & SHCA_PSN_MASK);
+
+	outcome = shca_execute(qp, run, payload, unused);
+	if (outcome == SHCA_DONE)
+		return;
+
+	resp->verb = SHCA_NO_VERB;
+	shca_count(qp->hca, outcome == SHCA_NOT_READY ? SHCA_OUT_OF_BUFFER : SHCA_RX_DROPPED);
+	if (outcome == SHCA_BAD_LKEY || outcome == SHCA_BAD_WQE)
+		fail(qp, outcome);
+	/* The MAD layer never posts again a receive that failed, so QP1 keeps it. */
+	else if (outcome == SHCA_TOO_LONG && qp->qpn != SHCA_GSI_QPN)
+		shca_receive_fail(qp, IB_WC_LOC_LEN_ERR);
+}
+
+/*
+ * The one entry of the responder, for both links. Returns whether @reply has to
+ * reach the requester. If @payload faults, it is as if @run had been lost.
+ */
+bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cursor *payload,
+		  struct shca_reply *reply, bool local)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	lockdep_assert_held(&resp->engine.lock);
+
+	if (!shca_responder_active(qp) || !shca_qp_accepts(qp, run)) {
+		shca_count(qp->hca, SHCA_RX_DROPPED);
+		return false;
+	}
+	if (!resp->established) {
+		resp->established = true;
+		if (qp->service != SHCA_UD && shca_qp_state(qp) == IB_QPS_RTR)
+			shca_env_qp_event(qp, IB_EVENT_COMM_EST);
+	}
+
+	if (qp->service == SHCA_RC)
+		return respond_reliably(qp, run, payload, reply, local);
+	receive_unreliably(qp, run, payload, reply);
+	return false;
+}

@@ -1,0 +1,53 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The responder's parts. All but the first run under the receive engine's lock. */
+#ifndef SHCA_TRANSPORT_RESPONDER_H
+#define SHCA_TRANSPORT_RESPONDER_H
+
+#include "transport/qp.h"
+
+/* How a request that is next in sequence turned out. */
+enum shca_outcome {
+	SHCA_DONE,
+	SHCA_UNREADABLE,	/* the sender's own key faulted, on the local link */
+	SHCA_NOT_READY,
+	SHCA_INVALID,
+	SHCA_BAD_RKEY,
+	/* These three are the receive request's to report. */
+	SHCA_TOO_LONG,
+	SHCA_BAD_LKEY,
+	SHCA_BAD_WQE,
+};
+
+/* receive.c: the engine */
+void shca_responder_init(struct shca_qp *qp, struct shca_rwr *wr);
+void shca_responder_reset(struct shca_qp *qp);
+
+/* respond.c: sequence and verdicts */
+bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cursor *payload,
+		  struct shca_reply *reply, bool local);
+void shca_respond_read_fault(struct shca_qp *qp, struct shca_reply *reply);
+
+/* execute.c: the operations */
+enum shca_outcome shca_execute(struct shca_qp *qp, const struct shca_pkt *run,
+			       struct shca_cursor *payload, struct shca_reply *reply);
+enum shca_outcome shca_execute_read(struct shca_qp *qp, const struct shca_pkt *run,
+				    struct shca_reply *reply);
+bool shca_receive_take(struct shca_qp *qp);
+void shca_receive_fail(struct shca_qp *qp, enum ib_wc_status status);
+
+static inline bool shca_responder_active(const struct shca_qp *qp)
+{
+	enum ib_qp_state state = shca_qp_state(qp);
+
+	return state >= IB_QPS_RTR && state != IB_QPS_ERR;
+}
+
+/* The payload of what is left of @reply, which is the end of its source. */
+static inline struct shca_cursor shca_reply_data(struct shca_qp *qp,
+						 const struct shca_reply *reply)
+{
+	return shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_READ, &reply->source,
+				 reply->source.length - reply->run.len);
+}
+
+#endif /* SHCA_TRANSPORT_RESPONDER_H */

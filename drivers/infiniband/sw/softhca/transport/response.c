@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What an RC requester makes of responses, and of their absence (IBA 9.7.5, 9.7.6). */
+#include "transport/requester.h"
+
+#define RNR_RETRY_FOR_EVER 7
+
+static void progress(struct shca_qp *qp, u32 npkts)
+{
+	struct shca_requester *req = &qp->requester;
+
+	req->unacked_psn += npkts;
+	req->retries = qp->attr.retry_cnt;
+	req->rnr_retries = qp->attr.rnr_retry;
+	req->gone_back = false;
+	shca_recovery_progress(&req->recovery, npkts);
+
+	shca_flight_retire(qp);
+	/* We had gone back for packets that did arrive. */
+	if (shca_psn_before(req->next_psn, req->unacked_psn))
+		shca_flight_rewind(qp);
+}
+
+/*
+ * The peer has executed everything before @psn. Returns false if we can't
+ * follow it that far, because an answer on the way there has been lost.
+ */
+static bool acknowledge(struct shca_qp *qp, u32 psn)
+{
+	struct shca_requester *req = &qp->requester;
+
+	while (req->unacked_psn != psn) {
+		struct shca_swr *wr = shca_flight_oldest(qp);
+
+		if (!shca_requester_active(qp) || wr->type->answered)
+			return false;
+		progress(qp, min(psn - req->unacked_psn, shca_swr_end(wr) - req->unacked_psn));
+	}
+	return shca_requester_active(qp);
+}
+
+static void retry(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+
+	if (!req->retries) {
+		shca_flight_fail(qp, IB_WC_RETRY_EXC_ERR);
+		return;
+	}
+	req->retries--;
+	req->gone_back = true;
+	shca_flight_rewind(qp);
+}
+
+/* Every packet behind a gap tells of it. Only the first is news. */
+static void report_gap(struct shca_qp *qp, enum shca_counter counter)
+{
+	struct shca_requester *req = &qp->requester;
+
+	if (req->gone_back || req->engine.paused_until || !shca_requester_active(qp))
+		return;
+	shca_count(qp->hca, counter);
+	shca_recovery_loss(&req->recovery);
+	shca_recovery_stop(&req->recovery);
+	retry(qp);
+}
+
+static void handle_rnr(struct shca_qp *qp, u8 timer)
+{
+	struct shca_requester *req = &qp->requester;
+
+	/* Nothing has been sent since the last one, so this is its duplicate. */
+	if (req->next_psn == req->unacked_psn)
+		return;
+
+	shca_count(qp->hca, SHCA_RNR_NAK_RETRY_ERR);
+	if (!req->rnr_retries) {
+		shca_flight_fail(qp, IB_WC_RNR_RETRY_EXC_ERR);
+		return;
+	}
+	if (qp->attr.rnr_retry != RNR_RETRY_FOR_EVER)
+		req->rnr_retries--;
+
+	/* The peer is alive, which is all that the other counter doubts. */
+	req->retries = qp->attr.retry_cnt;
+	shca_recovery_loss(&req->recovery);
+	shca_recovery_stop(&req->recovery);
+	shca_flight_rewind(qp);
+	shca_engine_pause(&req->engine, shca_rnr_delay(timer));
+}
+
+static void handle_nak(struct shca_qp *qp, u8 syndrome)
+{
+	switch (syndrome) {
+	case SHCA_NAK_SEQUENCE:
+		report_gap(qp, SHCA_PACKET_SEQ_ERR);
+		break;
+	case SHCA_NAK_INVALID:
+		shca_flight_fail(qp, IB_WC_REM_INV_REQ_ERR);
+		break;
+	case SHCA_NAK_ACCESS:
+		shca_flight_fail(qp, IB_WC_REM_ACCESS_ERR);
+		break;
+	case SHCA_NAK_OPERATION:
+		shca_flight_fail(qp, IB_WC_REM_OP_ERR);
+		break;
+	default:
+		shca_flight_fail(qp, IB_WC_BAD_RESP_ERR);
+	}
+}
+
+/* Whether @run is the next part of the answer that @wr waits for. */
+static bool answer_fits(const struct shca_qp *qp, const struct shca_swr *wr,
+			const struct shca_pkt *run, u32 offset)
+{
+	u32 left = shca_swr_end(wr) - qp->requester.unacked_psn;
+	bool last = run->flags & SHCA_LAST;
+
+	switch (wr->type->verb) {
+	case SHCA_READ:
+		return run->verb == SHCA_READ_RESPONSE && run->npkts <= left &&
+		       last == (run->npkts == left) &&
+		       run->len == min(run->npkts * qp->attr.mtu, wr->len - offset);
+	case SHCA_CMP_SWAP:
+	case SHCA_FETCH_ADD:
+		return run->verb == SHCA_ATOMIC_ACK && !run->len;
+	case SHCA_FLUSH:
+	case SHCA_ATOMIC_WRITE:
+		return run->verb == SHCA_READ_RESPONSE && last && !run->len;
+	default:
+		return false;
+	}
+}
+
+static void handle_answer(struct shca_qp *qp, const struct shca_pkt *run,
+			  struct shca_cursor *payload)
+{
+	struct shca_swr *wr = shca_flight_oldest(qp);
+	u32 offset = (qp->requester.unacked_psn - wr->psn) * qp->attr.mtu;
+	struct shca_cursor to = shca_cursor_keyed(&qp->accessor, IB_ACCESS_LOCAL_WRITE, wr->sge,
+						  offset);
+	u64 value = run->value;
+	struct shca_cursor original = shca_cursor_plain(&value, 0);
+	bool placed;
+
+	if (!answer_fits(qp, wr, run, offset)) {
+		shca_flight_fail(qp, IB_WC_BAD_RESP_ERR);
+		return;
+	}
+	if (run->verb == SHCA_ATOMIC_ACK)
+		placed = shca_copy(&to, &original, sizeof(value));
+	else
+		placed = shca_copy(&to, payload, run->len);
+
+	if (placed)
+		progress(qp, run->npkts);
+	else if (to.faulted)
+		shca_flight_fail(qp, IB_WC_LOC_PROT_ERR);
+}
+
+/* The one entry for responses, from either link. */
+void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
+			  struct shca_cursor *payload)
+{
+	struct shca_requester *req = &qp->requester;
+	u32 ahead = (run->psn - req->unacked_psn) & SHCA_PSN_MASK;
+	u32 psn = req->unacked_psn + ahead;
+	u8 kind = run->syndrome & SHCA_AETH_KIND;
+	bool is_ack = run->verb == SHCA_ACK && kind == SHCA_AETH_ACK;
+
+	lockdep_assert_held(&req->engine.lock);
+
+	/* A duplicate, or the answer to nothing that we sent. */
+	if (!shca_requester_active(qp) || ahead >= req->unsent_psn - req->unacked_psn)
+		return;
+	/* A NAK is for the packet that is missing, but was sent for a later one. */
+	shca_recovery_heard(&req->recovery, kind == SHCA_AETH_ACK ? psn : req->unsent_psn);
+
+	/* An ACK covers its own PSN. Any other response covers those before it. */
+	if (!acknowledge(qp, psn + is_ack))
+		report_gap(qp, SHCA_IMPLIED_NAK_SEQ_ERR);
+	else if (kind == SHCA_AETH_RNR)
+		handle_rnr(qp, run->syndrome & SHCA_AETH_VALUE);
+	else if (kind != SHCA_AETH_ACK)
+		handle_nak(qp, run->syndrome);
+	else if (!is_ack)
+		handle_answer(qp, run, payload);
+}
+
+/* The engine's timer has fired, for this reason or another. */
+void shca_response_overdue(struct shca_qp *qp)
+{
+	switch (shca_recovery_check(&qp->requester.recovery)) {
+	case SHCA_TIMED_OUT:
+		shca_count(qp->hca, SHCA_LOCAL_ACK_TIMEOUT_ERR);
+		retry(qp);
+		break;
+	case SHCA_PROBE_DUE:
+		shca_count(qp->hca, SHCA_TAIL_PROBES);
+		shca_flight_rewind(qp);
+		break;
+	case SHCA_IN_TIME:
+		break;
+	}
+}

@@ -1,0 +1,149 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The send engine: what one of its slices does, in which order. */
+#include "transport/requester.h"
+
+static void take_responses(struct shca_qp *qp)
+{
+	struct shca_engine *engine = &qp->requester.engine;
+	struct shca_frame *frame;
+
+	while (engine->budget > 0 && (frame = shca_inbox_pop(&engine->inbox))) {
+		struct shca_cursor payload;
+		struct shca_route route;
+		struct shca_pkt pkt;
+
+		payload = shca_cursor_plain(shca_pkt_parse(frame, &route, &pkt), 0);
+		if (payload.buf && shca_qp_accepts(qp, &pkt))
+			shca_response_handle(qp, &pkt, &payload);
+		else
+			shca_count(qp->hca, SHCA_RX_DROPPED);
+		shca_engine_charge(engine, frame->len);
+		shca_env_frame_free(frame);
+	}
+}
+
+/* Returns false if what is left has to wait for a response, a timer or a new state. */
+static bool issue_requests(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+
+	while (shca_requester_active(qp) && !req->engine.paused_until) {
+		if (!req->next_wr && shca_qp_state(qp) == IB_QPS_SQD)
+			return false;
+		if (req->engine.budget <= 0 || (!req->next_wr && !shca_ring_waiting(&qp->sq.ring)))
+			return true;
+		if (!req->next_wr && !shca_flight_add(qp))
+			return false;
+		if (!shca_request_step(qp, req->next_wr))
+			return false;
+	}
+	return false;
+}
+
+static void await_responses(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+	u64 when;
+
+	if (req->draining && list_empty(&req->in_flight)) {
+		WRITE_ONCE(req->draining, false);
+		if (qp->attr.notify_drained)
+			shca_env_qp_event(qp, IB_EVENT_SQ_DRAINED);
+	}
+
+	if (req->next_psn == req->unacked_psn)
+		return;
+	/* A program that allows no retry gets no probe either. */
+	when = shca_recovery_wait(&req->recovery, qp->attr.timeout, qp->attr.retry_cnt);
+	if (when)
+		shca_engine_wake_at(&req->engine, when);
+}
+
+static void flush(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+
+	req->unacked_psn = req->unsent_psn;
+	req->next_psn = req->unsent_psn;
+	while (req->engine.budget > 0) {
+		if (!shca_flight_oldest(qp) &&
+		    !(shca_ring_waiting(&qp->sq.ring) && shca_flight_add(qp)))
+			break;
+		shca_flight_complete(qp, IB_WC_WR_FLUSH_ERR);
+		shca_engine_charge(&req->engine, 0);
+	}
+}
+
+/*
+ * The doorbell is waived while another slice is sure to come: at once, or with
+ * whatever the engine is waiting for.
+ */
+static bool has_more_to_send(struct shca_qp *qp, bool unblocked)
+{
+	struct shca_ring *ring = &qp->sq.ring;
+
+	if (unblocked && !qp->requester.next_wr && !shca_ring_waiting(ring)) {
+		shca_ring_ask_for_doorbell(ring);
+		if (!shca_ring_waiting(ring))
+			return false;
+	}
+	shca_ring_waive_doorbell(ring);
+	return unblocked;
+}
+
+static bool send_slice(struct shca_engine *engine)
+{
+	struct shca_qp *qp = container_of(engine, struct shca_qp, requester.engine);
+	bool unblocked;
+
+	if (!shca_qp_takes_sends(qp)) {
+		shca_inbox_purge(&engine->inbox);
+		return false;
+	}
+
+	take_responses(qp);
+	if (engine->expired && shca_requester_active(qp))
+		shca_response_overdue(qp);
+	unblocked = issue_requests(qp);
+
+	if (shca_requester_active(qp)) {
+		await_responses(qp);
+		return has_more_to_send(qp, unblocked) || shca_inbox_has_frames(&engine->inbox);
+	}
+	shca_inbox_purge(&engine->inbox);
+	flush(qp);
+	return shca_flight_oldest(qp) || has_more_to_send(qp, true);
+}
+
+void shca_requester_init(struct shca_qp *qp, struct shca_swr *spare)
+{
+	struct shca_requester *req = &qp->requester;
+
+	spin_lock_init(&req->engine.lock);
+	shca_engine_init(&req->engine, send_slice);
+	INIT_LIST_HEAD(&req->in_flight);
+	req->spare = spare;
+}
+
+void shca_requester_start(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+
+	lockdep_assert_held(&req->engine.lock);
+
+	req->unacked_psn = qp->attr.sq_psn;
+	req->next_psn = qp->attr.sq_psn;
+	req->unsent_psn = qp->attr.sq_psn;
+	req->retries = qp->attr.retry_cnt;
+	req->rnr_retries = qp->attr.rnr_retry;
+	req->gone_back = false;
+	shca_recovery_init(&req->recovery);
+}
+
+void shca_requester_reset(struct shca_qp *qp)
+{
+	shca_engine_reset(&qp->requester.engine);
+	shca_flight_drop(qp);
+	shca_ring_discard(&qp->sq.ring);
+	shca_ring_ask_for_doorbell(&qp->sq.ring);
+}
