@@ -1,0 +1,54 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Every difference between the kernels that we build for. Only 6.12 and 7.3
+ * are tested, so each difference is drawn between those two.
+ */
+#ifndef SHCA_COMPAT_H
+#define SHCA_COMPAT_H
+
+#include <linux/hrtimer.h>
+#include <linux/version.h>
+#include <net/udp_tunnel.h>
+#include <rdma/ib_verbs.h>
+
+#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
+
+static inline void hrtimer_setup(struct hrtimer *timer,
+				 enum hrtimer_restart (*function)(struct hrtimer *),
+				 clockid_t clock, enum hrtimer_mode mode)
+{
+	hrtimer_init(timer, clock, mode);
+	timer->function = function;
+}
+
+static inline struct socket *shca_tunnel_of(struct socket *sock)
+{
+	return sock;
+}
+
+#define SHCA_DMAH_PARAM
+#define shca_resize_t int
+#define SHCA_COMPAT_OPS .resize_cq = shca_resize_cq
+
+#else
+
+static inline struct sock *shca_tunnel_of(struct socket *sock)
+{
+	return sock->sk;
+}
+
+/* We report port events ourselves, as on 6.12. This keeps ib_core from doubling them. */
+static inline void shca_no_port_event(struct ib_device *ibdev, struct net_device *ndev,
+				      unsigned long event)
+{
+}
+
+#define SHCA_DMAH_PARAM struct ib_dmah *dmah,
+#define shca_resize_t unsigned int
+#define SHCA_COMPAT_OPS				\
+	.resize_user_cq = shca_resize_cq,	\
+	.report_port_event = shca_no_port_event
+
+#endif
+
+#endif /* SHCA_COMPAT_H */

@@ -1,0 +1,32 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The kernel's side of env.h: the types and idioms that the portable code uses. */
+#ifndef SHCA_HOST_KERNEL_H
+#define SHCA_HOST_KERNEL_H
+
+#include <linux/atomic.h>
+#include <linux/bitops.h>
+#include <linux/crc32.h>
+#include <linux/hrtimer.h>
+#include <linux/list.h>
+#include <linux/log2.h>
+#include <linux/minmax.h>
+#include <linux/percpu.h>
+#include <linux/rcupdate.h>
+#include <linux/sched.h>
+#include <linux/spinlock.h>
+#include <linux/string.h>
+#include <linux/unaligned.h>
+#include <linux/workqueue.h>
+#include <linux/xarray.h>
+#include <net/checksum.h>
+#include <rdma/ib_verbs.h>
+
+/* Pages are reached through the direct map, and atomics are 64 bits wide. */
+static_assert(IS_ENABLED(CONFIG_64BIT), "softhca needs a 64-bit kernel");
+
+struct shca_env_engine {
+	struct work_struct work;
+	struct hrtimer timer;
+};
+
+#endif /* SHCA_HOST_KERNEL_H */

@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Rings are ordinary pages, charged to their creator's cgroup. A mapping holds
+ * references to the pages and to nothing of ours, so it may outlive the queue,
+ * the device and the module.
+ */
+#include <linux/mm.h>
+#include <linux/slab.h>
+#include <linux/vmalloc.h>
+
+#include "host/ringmem.h"
+
+#define RING_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
+#define MAP_BATCH 32
+
+void shca_ring_table_init(struct shca_ring_table *table)
+{
+	mutex_init(&table->lock);
+	xa_init_flags(&table->rings, XA_FLAGS_ALLOC1 | XA_FLAGS_ACCOUNT);
+	table->next = 0;
+}
+
+void shca_ring_table_destroy(struct shca_ring_table *table)
+{
+	xa_destroy(&table->rings);
+	mutex_destroy(&table->lock);
+}
+
+static int insert_pages(struct vm_area_struct *vma, void *addr)
+{
+	unsigned long at = vma->vm_start;
+	int err = 0;
+
+	while (!err && at < vma->vm_end) {
+		struct page *pages[MAP_BATCH];
+		unsigned long i, n = min_t(unsigned long, PFN_DOWN(vma->vm_end - at), MAP_BATCH);
+
+		for (i = 0; i < n; i++, addr += PAGE_SIZE)
+			pages[i] = is_vmalloc_addr(addr) ? vmalloc_to_page(addr) :
+							   virt_to_page(addr);
+		err = vm_insert_pages(vma, at, pages, &i);
+		at += n * PAGE_SIZE;
+	}
+	return err;
+}
+
+int shca_ring_table_mmap(struct shca_ring_table *table, struct vm_area_struct *vma)
+{
+	struct shca_ringmem *mem;
+
+	guard(mutex)(&table->lock);
+
+	mem = xa_load(&table->rings, vma->vm_pgoff);
+	if (!mem || vma->vm_end - vma->vm_start > mem->size || !(vma->vm_flags & VM_SHARED))
+		return -EINVAL;
+	vm_flags_set(vma, VM_DONTEXPAND | VM_DONTDUMP);
+	return insert_pages(vma, mem->addr);
+}
+
+static void free_ringmem(struct shca_ringmem *mem)
+{
+	if (mem->size == PAGE_SIZE)
+		free_page((unsigned long)mem->addr);
+	else
+		vfree(mem->addr);
+	kfree(mem);
+}
+
+/* Set @ring up to hold at least @entries, and offer it to the context of @table, if any. */
+struct shca_ringmem *shca_ringmem_create(struct shca_ring_table *table, struct shca_ring *ring,
+					 u32 entries, size_t entry_size)
+{
+	struct shca_ringmem *mem = kzalloc(sizeof(*mem), GFP_KERNEL_ACCOUNT);
+
+	if (!mem)
+		return NULL;
+	mem->table = table;
+	mem->size = PAGE_ALIGN(shca_ring_plan(ring, entries, entry_size));
+	mem->addr = mem->size == PAGE_SIZE ? (void *)__get_free_page(RING_GFP) :
+					     __vmalloc(mem->size, RING_GFP);
+	if (!mem->addr)
+		goto free;
+	shca_ring_init(ring, mem->addr);
+
+	if (table && xa_alloc_cyclic(&table->rings, &mem->pgoff, mem, xa_limit_31b, &table->next,
+				     GFP_KERNEL) < 0)
+		goto free;
+	return mem;
+
+free:
+	free_ringmem(mem);
+	return NULL;
+}
+
+void shca_ringmem_destroy(struct shca_ringmem *mem)
+{
+	if (!mem)
+		return;
+	if (mem->table) {
+		mutex_lock(&mem->table->lock);
+		xa_erase(&mem->table->rings, mem->pgoff);
+		mutex_unlock(&mem->table->lock);
+	}
+	free_ringmem(mem);
+}

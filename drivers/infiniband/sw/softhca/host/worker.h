@@ -1,0 +1,13 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The threads and timers that run an engine when nobody else does. */
+#ifndef SHCA_HOST_WORKER_H
+#define SHCA_HOST_WORKER_H
+
+#include "transport/engine.h"
+
+int shca_workers_init(void);
+void shca_workers_exit(void);
+void shca_worker_attach(struct shca_engine *engine);
+void shca_worker_detach(struct shca_engine *engine);
+
+#endif /* SHCA_HOST_WORKER_H */

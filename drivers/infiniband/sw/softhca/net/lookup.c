@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Finding the QP that a packet is for, and with that, choosing the link.
+ *
+ * QP numbers are unique across devices, since two devices can have the same
+ * address, and are given out in turn, so that a late packet seldom finds a new
+ * QP under the old number.
+ */
+#include <net/ipv6.h>
+
+#include "net/port.h"
+
+#define FIRST_QPN 16
+
+static DEFINE_XARRAY_ALLOC(qps);
+static u32 next_qpn;
+
+/* Give @qp its number. Nobody finds it before shca_qpn_publish(). */
+int shca_qpn_reserve(struct shca_port *port, struct shca_qp *qp, bool gsi)
+{
+	/* Only the MAD layer makes QP1, once for each port. */
+	if (gsi) {
+		qp->qpn = SHCA_GSI_QPN;
+		return rcu_access_pointer(port->gsi) ? -EBUSY : 0;
+	}
+	if (xa_alloc_cyclic(&qps, &qp->qpn, NULL, XA_LIMIT(FIRST_QPN, SHCA_MULTICAST_QPN - 1),
+			    &next_qpn, GFP_KERNEL) < 0)
+		return -ENOMEM;
+	return 0;
+}
+
+void shca_qpn_publish(struct shca_port *port, struct shca_qp *qp)
+{
+	if (qp->qpn == SHCA_GSI_QPN)
+		rcu_assign_pointer(port->gsi, qp);
+	else
+		xa_store(&qps, qp->qpn, qp, GFP_KERNEL);	/* reserved, so it can't fail */
+}
+
+void shca_qpn_release(struct shca_port *port, struct shca_qp *qp)
+{
+	if (qp->qpn == SHCA_GSI_QPN)
+		RCU_INIT_POINTER(port->gsi, NULL);
+	else
+		xa_erase(&qps, qp->qpn);
+}
+
+/*
+ * Return our address @dgid in @net, or NULL, and set *@qp to the QP behind it,
+ * which is NULL if there is none or its port is down. Under RCU.
+ */
+const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, u32 qpn,
+				   struct shca_qp **qp)
+{
+	struct shca_qp *found = xa_load(&qps, qpn);
+	const struct shca_gid *gid = NULL;
+
+	if (found)
+		gid = shca_gid_find(net, dgid, shca_hca_port(found->hca));
+	if (!gid) {
+		gid = shca_gid_find(net, dgid, NULL);
+		found = gid && qpn == SHCA_GSI_QPN ? rcu_dereference(gid->port->gsi) : NULL;
+	}
+	*qp = found && READ_ONCE(gid->port->up) ? found : NULL;
+	return gid;
+}
+
+/* The local link stays within a namespace: beyond it, it would bypass the firewall and tc. */
+struct shca_qp *shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path,
+				    u32 qpn, u16 *vlan)
+{
+	struct shca_port *port = shca_hca_port(hca);
+	const struct shca_gid *gid;
+	struct shca_qp *peer;
+
+	if (READ_ONCE(port->force_wire) || !READ_ONCE(port->up))
+		return NULL;
+	gid = shca_lookup(port->net, path->route.dgid, qpn, &peer);
+	if (!peer || READ_ONCE(gid->port->force_wire))
+		return NULL;
+	/* Only the wire knows whether another interface's link-local address is on our link. */
+	if (gid->port != port && ipv6_addr_type(shca_gid_addr(gid->raw)) & IPV6_ADDR_LINKLOCAL)
+		return NULL;
+	*vlan = gid->vlan;
+	return peer;
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Contexts and PDs, and what every create verb needs: a quota, and talk with the provider. */
+#include "verbs/verbs.h"
+
+static const int quotas[SHCA_OBJECTS] = {
+	[SHCA_OBJ_PD] = SHCA_MAX_PD,
+	[SHCA_OBJ_QP] = SHCA_MAX_QP,
+	[SHCA_OBJ_CQ] = SHCA_MAX_CQ,
+	[SHCA_OBJ_SRQ] = SHCA_MAX_SRQ,
+	[SHCA_OBJ_MR] = SHCA_MAX_MR,
+	[SHCA_OBJ_MW] = SHCA_MAX_MW,
+	[SHCA_OBJ_AH] = SHCA_MAX_AH,
+};
+
+int shca_quota_take(struct ib_device *ibdev, enum shca_object object, bool user)
+{
+	atomic_t *count = &to_device(ibdev)->objects[user][object];
+
+	return atomic_add_unless(count, 1, quotas[object]) ? 0 : -ENOMEM;
+}
+
+void shca_quota_return(struct ib_device *ibdev, enum shca_object object, bool user)
+{
+	atomic_dec(&to_device(ibdev)->objects[user][object]);
+}
+
+/*
+ * A command may be longer than the @known_in bytes that mean something today,
+ * if the rest is zero. The response has to have room for @min_out bytes.
+ */
+int shca_udata_check(struct ib_udata *udata, size_t known_in, size_t min_out)
+{
+	if (!udata)
+		return 0;
+	if (udata->outlen < min_out)
+		return -EINVAL;
+	if (udata->inlen > known_in &&
+	    !ib_is_udata_cleared(udata, known_in, udata->inlen - known_in))
+		return -EOPNOTSUPP;
+	return 0;
+}
+
+/* An older provider gets as much as it asks for, and a newer one zeroes for the rest. */
+int shca_udata_respond(struct ib_udata *udata, const void *resp, size_t size)
+{
+	if (!udata)
+		return 0;
+	if (udata->outlen > size && clear_user(udata->outbuf + size, udata->outlen - size))
+		return -EFAULT;
+	return size ? ib_copy_to_udata(udata, (void *)resp, min(size, udata->outlen)) : 0;
+}
+
+struct shca_ring_table *shca_udata_rings(struct ib_udata *udata)
+{
+	return udata ? &rdma_udata_to_drv_context(udata, struct shca_context, ibctx)->rings : NULL;
+}
+
+int shca_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata)
+{
+	struct softhca_alloc_context_resp resp = {};
+	int err;
+
+	err = shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, &resp, sizeof(resp));
+	if (err)
+		return err;
+	shca_ring_table_init(&to_context(ibctx)->rings);
+	return 0;
+}
+
+void shca_dealloc_ucontext(struct ib_ucontext *ibctx)
+{
+	shca_ring_table_destroy(&to_context(ibctx)->rings);
+}
+
+/*
+ * A process has nothing of ours but pages, so there is nothing to take away.
+ * Having this method is what lets a device go while it is open.
+ */
+void shca_disassociate_ucontext(struct ib_ucontext *ibctx)
+{
+}
+
+int shca_mmap(struct ib_ucontext *ibctx, struct vm_area_struct *vma)
+{
+	return shca_ring_table_mmap(&to_context(ibctx)->rings, vma);
+}
+
+int shca_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+{
+	struct shca_vpd *vpd = to_vpd(ibpd);
+
+	vpd->user = udata;
+	shca_pd_init(&vpd->pd, &to_device(ibpd->device)->port.hca.keys);
+	return shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, NULL, 0) ?:
+	       shca_quota_take(ibpd->device, SHCA_OBJ_PD, vpd->user);
+}
+
+int shca_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
+{
+	shca_quota_return(ibpd->device, SHCA_OBJ_PD, to_vpd(ibpd)->user);
+	return 0;
+}

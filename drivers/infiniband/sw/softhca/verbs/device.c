@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Adding and removing a device, under either of its two faces. */
+#include <linux/module.h>
+#include <net/addrconf.h>
+
+#include "verbs/verbs.h"
+
+static ssize_t force_wire_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	struct shca_device *dev = rdma_device_to_drv_device(device, struct shca_device, ibdev);
+
+	return sysfs_emit(buf, "%d\n", READ_ONCE(dev->port.force_wire));
+}
+
+static ssize_t force_wire_store(struct device *device, struct device_attribute *attr,
+				const char *buf, size_t len)
+{
+	struct shca_device *dev = rdma_device_to_drv_device(device, struct shca_device, ibdev);
+	bool force;
+
+	if (kstrtobool(buf, &force))
+		return -EINVAL;
+	WRITE_ONCE(dev->port.force_wire, force);
+	return len;
+}
+static DEVICE_ATTR_RW(force_wire);
+
+/* rxe has this file, and scripts find a device's interface by it. */
+static ssize_t parent_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	struct shca_device *dev = rdma_device_to_drv_device(device, struct shca_device, ibdev);
+
+	return sysfs_emit(buf, "%s\n", netdev_name(dev->port.ndev));
+}
+static DEVICE_ATTR_RO(parent);
+
+static struct attribute *device_attrs[] = {
+	&dev_attr_force_wire.attr,
+	&dev_attr_parent.attr,
+	NULL
+};
+
+static const struct attribute_group device_group = { .attrs = device_attrs };
+
+static int add_gid(const struct ib_gid_attr *attr, void **context)
+{
+	*context = shca_gid_add(&to_device(attr->device)->port, attr);
+	return *context ? 0 : -ENOMEM;
+}
+
+static int del_gid(const struct ib_gid_attr *attr, void **context)
+{
+	shca_gid_del(*context);
+	return 0;
+}
+
+static int enable_driver(struct ib_device *ibdev)
+{
+	return shca_port_enable(&to_device(ibdev)->port);
+}
+
+/* ib_core has destroyed every object and deleted every GID, so nothing new finds the port. */
+static void dealloc_driver(struct ib_device *ibdev)
+{
+	struct shca_device *dev = to_device(ibdev);
+	struct shca_hca *hca = &dev->port.hca;
+
+	/* A packet that found it earlier may still be counting, or comparing its interface. */
+	synchronize_net();
+	if (dev->port_open)
+		shca_port_close(&dev->port);
+	free_percpu(hca->counters);
+	xa_destroy(&hca->keys);
+	xa_destroy(&hca->ahs);
+}
+
+static const struct ib_device_ops common_ops = {
+	.owner = THIS_MODULE,
+	.uverbs_abi_ver = SOFTHCA_ABI_VERSION,
+	.device_group = &device_group,
+
+	.add_gid = add_gid,
+	.alloc_hw_port_stats = shca_alloc_hw_port_stats,
+	.alloc_mr = shca_alloc_mr,
+	.alloc_mw = shca_alloc_mw,
+	.alloc_pd = shca_alloc_pd,
+	.alloc_ucontext = shca_alloc_ucontext,
+	.attach_mcast = shca_attach_mcast,
+	.create_ah = shca_create_ah,
+	.create_cq = shca_create_cq,
+	.create_qp = shca_create_qp,
+	.create_srq = shca_create_srq,
+	.create_user_ah = shca_create_ah,
+	.dealloc_driver = dealloc_driver,
+	.dealloc_mw = shca_dealloc_mw,
+	.dealloc_pd = shca_dealloc_pd,
+	.dealloc_ucontext = shca_dealloc_ucontext,
+	.del_gid = del_gid,
+	.dereg_mr = shca_dereg_mr,
+	.destroy_ah = shca_destroy_ah,
+	.destroy_cq = shca_destroy_cq,
+	.destroy_qp = shca_destroy_qp,
+	.destroy_srq = shca_destroy_srq,
+	.detach_mcast = shca_detach_mcast,
+	.disassociate_ucontext = shca_disassociate_ucontext,
+	.enable_driver = enable_driver,
+	.get_dma_mr = shca_get_dma_mr,
+	.get_hw_stats = shca_get_hw_stats,
+	.get_link_layer = shca_get_link_layer,
+	.get_port_immutable = shca_get_port_immutable,
+	.map_mr_sg = shca_map_mr_sg,
+	.mmap = shca_mmap,
+	.modify_device = shca_modify_device,
+	.modify_qp = shca_modify_qp,
+	.modify_srq = shca_modify_srq,
+	.poll_cq = shca_poll_cq,
+	.post_recv = shca_post_recv,
+	.post_send = shca_post_send,
+	.post_srq_recv = shca_post_srq_recv,
+	.query_device = shca_query_device,
+	.query_pkey = shca_query_pkey,
+	.query_port = shca_query_port,
+	.query_qp = shca_query_qp,
+	.query_srq = shca_query_srq,
+	.reg_user_mr = shca_reg_user_mr,
+	.req_notify_cq = shca_req_notify_cq,
+	SHCA_COMPAT_OPS,
+
+	INIT_RDMA_OBJ_SIZE(ib_ah, shca_vah, ibah),
+	INIT_RDMA_OBJ_SIZE(ib_cq, shca_vcq, ibcq),
+	INIT_RDMA_OBJ_SIZE(ib_mw, shca_vmw, ibmw),
+	INIT_RDMA_OBJ_SIZE(ib_pd, shca_vpd, ibpd),
+	INIT_RDMA_OBJ_SIZE(ib_qp, shca_vqp, ibqp),
+	INIT_RDMA_OBJ_SIZE(ib_srq, shca_vsrq, ibsrq),
+	INIT_RDMA_OBJ_SIZE(ib_ucontext, shca_context, ibctx),
+};
+
+static const struct ib_device_ops native_ops = { .driver_id = SOFTHCA_DRIVER_ID };
+static const struct ib_device_ops dropin_ops = { .driver_id = RDMA_DRIVER_RXE };
+
+static void describe(struct shca_device *dev, struct net_device *ndev)
+{
+	struct ib_device *ibdev = &dev->ibdev;
+
+	strscpy(ibdev->node_desc, "softhca");
+	ibdev->node_type = RDMA_NODE_IB_CA;
+	ibdev->phys_port_cnt = 1;
+	ibdev->num_comp_vectors = num_possible_cpus();
+	ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
+	addrconf_addr_eui48((u8 *)&ibdev->node_guid, ndev->dev_addr);
+
+	ib_set_device_ops(ibdev, &common_ops);
+	if (dev->face == SHCA_FACE_NATIVE) {
+		ib_set_device_ops(ibdev, &native_ops);
+		ibdev->driver_def = shca_doorbell_defs;
+	} else {
+		ib_set_device_ops(ibdev, &dropin_ops);
+		ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND);
+	}
+}
+
+/* ib_core removes the device, and ends in dealloc_driver(). */
+int shca_device_add(const char *name, struct net_device *ndev, enum shca_face face)
+{
+	struct shca_device *dev = ib_alloc_device(shca_device, ibdev);
+	struct shca_hca *hca;
+	int err;
+
+	if (!dev)
+		return -ENOMEM;
+	dev->face = face;
+	describe(dev, ndev);
+
+	hca = &dev->port.hca;
+	xa_init_flags(&hca->keys, XA_FLAGS_ALLOC);
+	xa_init_flags(&hca->ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
+	hca->counters = alloc_percpu(struct shca_counters);
+	err = hca->counters ? shca_port_open(&dev->port, &dev->ibdev, ndev) : -ENOMEM;
+	dev->port_open = !err;
+
+	if (!err)
+		err = ib_device_set_netdev(&dev->ibdev, ndev, SHCA_PORT_NUM) ?:
+		      ib_register_device(&dev->ibdev, name, NULL);
+	if (err)
+		ib_dealloc_device(&dev->ibdev);
+	return err;
+}
+EXPORT_SYMBOL_GPL(shca_device_add);

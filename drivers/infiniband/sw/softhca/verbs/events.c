@@ -1,0 +1,49 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * Calling the consumer back. Each of these runs in an engine of a live QP, which
+ * keeps that QP, its CQs and its SRQ from being destroyed.
+ */
+#include "verbs/verbs.h"
+
+void shca_env_cq_notify(struct shca_cq *cq)
+{
+	struct ib_cq *ibcq = cq->owner;
+
+	if (ibcq->comp_handler)
+		ibcq->comp_handler(ibcq, ibcq->cq_context);
+}
+
+void shca_env_cq_overrun(struct shca_cq *cq)
+{
+	struct ib_cq *ibcq = cq->owner;
+	struct ib_event event = {
+		.device = ibcq->device,
+		.element.cq = ibcq,
+		.event = IB_EVENT_CQ_ERR,
+	};
+
+	if (ibcq->event_handler)
+		ibcq->event_handler(&event, ibcq->cq_context);
+}
+
+void shca_env_srq_limit(struct shca_rq *srq)
+{
+	struct ib_srq *ibsrq = srq->owner;
+	struct ib_event event = {
+		.device = ibsrq->device,
+		.element.srq = ibsrq,
+		.event = IB_EVENT_SRQ_LIMIT_REACHED,
+	};
+
+	if (ibsrq->event_handler)
+		ibsrq->event_handler(&event, ibsrq->srq_context);
+}
+
+void shca_env_qp_event(struct shca_qp *qp, enum ib_event_type type)
+{
+	struct ib_qp *ibqp = qp->owner;
+	struct ib_event event = { .device = ibqp->device, .element.qp = ibqp, .event = type };
+
+	if (ibqp->event_handler)
+		ibqp->event_handler(&event, ibqp->qp_context);
+}

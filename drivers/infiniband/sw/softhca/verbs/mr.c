@@ -1,0 +1,207 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The verbs that make keys: memory regions of three kinds, and windows. */
+#include "verbs/verbs.h"
+
+/* Indices are given out in turn, so that a stale key seldom names a new region. */
+static int add_key(struct ib_pd *ibpd, enum shca_object object, struct shca_key *key,
+		   enum shca_key_kind kind)
+{
+	struct shca_device *dev = to_device(ibpd->device);
+	struct shca_vpd *vpd = to_vpd(ibpd);
+	u32 index;
+	int err;
+
+	err = shca_quota_take(&dev->ibdev, object, vpd->user);
+	if (err)
+		return err;
+	if (xa_alloc_cyclic(vpd->pd.keys, &index, NULL, XA_LIMIT(1, SHCA_KEY_MAX_INDEX),
+			    &dev->next_key, GFP_KERNEL) < 0) {
+		shca_quota_return(&dev->ibdev, object, vpd->user);
+		return -ENOMEM;
+	}
+	shca_key_init(key, &vpd->pd, kind);
+	shca_key_name(key, index);
+	xa_store(vpd->pd.keys, index, key, GFP_KERNEL);	/* reserved, so it can't fail */
+	return 0;
+}
+
+/* On success, no copy uses @key any more. The caller frees it after a grace period. */
+static int remove_key(struct ib_pd *ibpd, enum shca_object object, struct shca_key *key)
+{
+	int err = shca_key_retire(key);
+
+	if (err)
+		return err;
+	xa_erase(key->pd->keys, shca_key_index(key->value));
+	shca_quota_return(ibpd->device, object, to_vpd(ibpd)->user);
+	return 0;
+}
+
+/* The key is closed until the caller has described the region. */
+static struct shca_vmr *create_mr(struct ib_pd *ibpd, enum shca_key_kind kind)
+{
+	struct shca_vmr *vmr = kzalloc(sizeof(*vmr), GFP_KERNEL_ACCOUNT);
+
+	if (!vmr)
+		return NULL;
+	if (add_key(ibpd, SHCA_OBJ_MR, &vmr->fast.key, kind)) {
+		kfree(vmr);
+		return NULL;
+	}
+	vmr->ibmr.lkey = vmr->fast.key.value;
+	vmr->ibmr.rkey = vmr->fast.key.value;
+	return vmr;
+}
+
+struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
+			       SHCA_DMAH_PARAM struct ib_udata *udata)
+{
+	struct shca_pin *pin;
+	struct shca_vmr *vmr;
+	int err;
+
+	if (access & IB_ZERO_BASED)
+		iova = 0;
+	if (!length || length > SHCA_MAX_MR_SIZE || start + length < start ||
+	    iova + (length - 1) < iova)
+		return ERR_PTR(-EINVAL);
+	err = shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, NULL, 0);
+	if (err)
+		return ERR_PTR(err);
+
+	/* Without local write, nothing can write: not through a window either. */
+	pin = shca_pin_create(start, length, access & IB_ACCESS_LOCAL_WRITE);
+	if (IS_ERR(pin))
+		return ERR_CAST(pin);
+	vmr = create_mr(ibpd, SHCA_KEY_REGION);
+	if (!vmr) {
+		shca_pin_destroy(pin);
+		return ERR_PTR(-ENOMEM);
+	}
+
+	vmr->pin = pin;
+	vmr->ibmr.page_size = PAGE_SIZE;
+	vmr->fast.key.access = access;
+	vmr->fast.key.extent = (struct shca_extent) {
+		.pages = &pin->pages,
+		.offset = offset_in_page(start),
+		.iova = iova,
+		.length = length,
+	};
+	shca_key_open(&vmr->fast.key);
+	return &vmr->ibmr;
+}
+
+/* With a remote right, a packet could name any kernel address, mapped or not. */
+struct ib_mr *shca_get_dma_mr(struct ib_pd *ibpd, int access)
+{
+	struct shca_vmr *vmr;
+
+	if (access & SHCA_ACCESS_REMOTE)
+		return ERR_PTR(-EOPNOTSUPP);
+	vmr = create_mr(ibpd, SHCA_KEY_DMA);
+	if (!vmr)
+		return ERR_PTR(-ENOMEM);
+
+	vmr->fast.key.access = access;
+	vmr->fast.key.extent.length = U64_MAX;
+	shca_key_open(&vmr->fast.key);
+	return &vmr->ibmr;
+}
+
+struct ib_mr *shca_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages)
+{
+	struct shca_vmr *vmr;
+	u8 **lists;
+
+	if (type != IB_MR_TYPE_MEM_REG)
+		return ERR_PTR(-EOPNOTSUPP);
+	if (!max_pages || max_pages > SHCA_MAX_FAST_REG_PAGES)
+		return ERR_PTR(-EINVAL);
+
+	lists = kvmalloc_array(2 * max_pages, sizeof(*lists), GFP_KERNEL);
+	if (!lists)
+		return ERR_PTR(-ENOMEM);
+	vmr = create_mr(ibpd, SHCA_KEY_FAST);
+	if (!vmr) {
+		kvfree(lists);
+		return ERR_PTR(-ENOMEM);
+	}
+	vmr->max_pages = max_pages;
+	vmr->fast.live.addr = lists;
+	vmr->fast.staged.addr = lists + max_pages;
+	return &vmr->ibmr;
+}
+
+/* The device has no DMA device, so its DMA addresses are kernel pointers. */
+static int stage_page(struct ib_mr *ibmr, u64 addr)
+{
+	struct shca_vmr *vmr = to_vmr(ibmr);
+	struct shca_pages *staged = &vmr->fast.staged;
+
+	if (staged->count == vmr->max_pages)
+		return -ENOMEM;
+	staged->addr[staged->count++] = ib_virt_dma_to_ptr(addr);
+	return 0;
+}
+
+int shca_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents, unsigned int *offset)
+{
+	struct shca_vmr *vmr = to_vmr(ibmr);
+	int mapped;
+
+	if (!is_power_of_2(ibmr->page_size))
+		return -EINVAL;
+	vmr->fast.staged.count = 0;
+	vmr->fast.staged.shift = ilog2(ibmr->page_size);
+	mapped = ib_sg_to_pages(ibmr, sg, nents, offset, stage_page);
+	/* Taken now, since the caller is free to replace the iova. */
+	vmr->first_offset = ibmr->iova & (ibmr->page_size - 1);
+	return mapped;
+}
+
+int shca_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
+{
+	struct shca_vmr *vmr = to_vmr(ibmr);
+	int err = remove_key(ibmr->pd, SHCA_OBJ_MR, &vmr->fast.key);
+
+	if (err)
+		return err;
+	if (vmr->pin)
+		shca_pin_destroy(vmr->pin);
+	kvfree(vmr->fast.live.addr);
+	kfree_rcu(vmr, fast.key.rcu);
+	return 0;
+}
+
+int shca_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
+{
+	struct shca_key *key;
+	int err;
+
+	err = shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, NULL, 0);
+	if (err)
+		return err;
+	key = kmalloc(sizeof(*key), GFP_KERNEL_ACCOUNT);
+	if (!key)
+		return -ENOMEM;
+	err = add_key(ibmw->pd, SHCA_OBJ_MW, key,
+		      ibmw->type == IB_MW_TYPE_1 ? SHCA_KEY_WINDOW_1 : SHCA_KEY_WINDOW_2);
+	if (err) {
+		kfree(key);
+		return err;
+	}
+	to_vmw(ibmw)->key = key;
+	ibmw->rkey = READ_ONCE(key->value);
+	return 0;
+}
+
+int shca_dealloc_mw(struct ib_mw *ibmw)
+{
+	struct shca_key *key = to_vmw(ibmw)->key;
+	int err = remove_key(ibmw->pd, SHCA_OBJ_MW, key);
+
+	if (!err)
+		kfree_rcu(key, rcu);
+	return err;
+}

@@ -1,0 +1,196 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Creating and destroying QPs. */
+#include "host/worker.h"
+#include "verbs/verbs.h"
+
+/* ib_core frees the shell at once. RCU readers may still be looking at this part. */
+struct qp_memory {
+	struct rcu_head rcu;
+	struct shca_qp qp;
+};
+
+static int service_of(enum ib_qp_type type)
+{
+	switch (type) {
+	case IB_QPT_RC:
+		return SHCA_RC;
+	case IB_QPT_UC:
+		return SHCA_UC;
+	case IB_QPT_UD:
+	case IB_QPT_GSI:
+		return SHCA_UD;
+	default:
+		return -EOPNOTSUPP;
+	}
+}
+
+static int check_init(const struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	const struct ib_qp_cap *cap = &init->cap;
+
+	if (service_of(init->qp_type) < 0 || init->create_flags || init->rwq_ind_tbl)
+		return -EOPNOTSUPP;
+	if (!init->send_cq || !init->recv_cq || (udata && init->qp_type == IB_QPT_GSI))
+		return -EINVAL;
+	if (cap->max_send_wr > SHCA_MAX_WR || cap->max_send_sge > SHCA_MAX_SGE ||
+	    cap->max_inline_data > SHCA_MAX_INLINE)
+		return -EINVAL;
+	if (!init->srq && (cap->max_recv_wr > SHCA_MAX_WR || cap->max_recv_sge > SHCA_MAX_SGE))
+		return -EINVAL;
+	return shca_udata_check(udata, 0, sizeof(struct rxe_create_qp_resp));
+}
+
+/* Pieces and inline data share their room, so asking for one gives some of the other. */
+static int create_sq(struct shca_vqp *vqp, struct ib_qp_cap *cap, struct ib_udata *udata)
+{
+	struct shca_sq *sq = &vqp->qp->sq;
+
+	sq->service = vqp->qp->service;
+	sq->user = udata;
+	sq->max_sge = max(cap->max_send_sge, 1U);
+	sq->max_inline = max_t(u32, cap->max_inline_data, sq->max_sge * sizeof(struct shca_sge));
+	vqp->sq_mem = shca_ringmem_create(shca_udata_rings(udata), &sq->ring, cap->max_send_wr,
+					  shca_sq_entry_size(sq));
+	if (!vqp->sq_mem)
+		return -ENOMEM;
+
+	cap->max_send_wr = shca_ring_capacity(&sq->ring);
+	cap->max_send_sge = sq->max_sge;
+	cap->max_inline_data = sq->max_inline;
+	return 0;
+}
+
+static int create_rq(struct shca_vqp *vqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	struct ib_qp_cap *cap = &init->cap;
+	struct shca_qp *qp = vqp->qp;
+
+	if (init->srq) {
+		qp->rq = &to_vsrq(init->srq)->rq;
+		cap->max_recv_wr = 0;
+		cap->max_recv_sge = 0;
+		return 0;
+	}
+
+	qp->rq = &qp->own_rq;
+	cap->max_recv_sge = max(cap->max_recv_sge, 1U);
+	vqp->rq_mem = shca_ringmem_create(shca_udata_rings(udata), &qp->rq->ring, cap->max_recv_wr,
+					  shca_rq_entry_size(udata, cap->max_recv_sge));
+	if (!vqp->rq_mem)
+		return -ENOMEM;
+	shca_rq_init(qp->rq, &to_vpd(vqp->ibqp.pd)->pd, cap->max_recv_sge, udata, NULL);
+	cap->max_recv_wr = shca_ring_capacity(&qp->rq->ring);
+	return 0;
+}
+
+static int create_engines(struct shca_vqp *vqp)
+{
+	struct shca_qp *qp = vqp->qp;
+	struct shca_swr *swr = kmalloc(shca_swr_size(&qp->sq), GFP_KERNEL_ACCOUNT);
+	struct shca_rwr *rwr = kmalloc(shca_rwr_size(qp->rq->max_sge), GFP_KERNEL_ACCOUNT);
+
+	shca_qp_init(qp, &to_vpd(vqp->ibqp.pd)->pd, swr, rwr);
+	shca_worker_attach(&qp->requester.engine);
+	shca_worker_attach(&qp->responder.engine);
+	return swr && rwr ? 0 : -ENOMEM;
+}
+
+static int respond(struct shca_vqp *vqp, struct ib_udata *udata)
+{
+	struct softhca_create_qp_resp resp = { .base.sq_mi = shca_ringmem_info(vqp->sq_mem) };
+
+	if (vqp->rq_mem)
+		resp.base.rq_mi = shca_ringmem_info(vqp->rq_mem);
+	return shca_udata_respond(udata, &resp, sizeof(resp));
+}
+
+static void free_qp(struct shca_vqp *vqp)
+{
+	struct qp_memory *memory = container_of(vqp->qp, struct qp_memory, qp);
+
+	shca_env_free(memory->qp.requester.spare);
+	shca_env_free(memory->qp.responder.wr);
+	shca_ringmem_destroy(vqp->sq_mem);
+	shca_ringmem_destroy(vqp->rq_mem);
+	kfree_rcu(memory, rcu);
+}
+
+int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+{
+	struct shca_port *port = &to_device(ibqp->device)->port;
+	struct shca_vqp *vqp = to_vqp(ibqp);
+	struct qp_memory *memory;
+	struct shca_qp *qp;
+	int err;
+
+	err = check_init(init, udata) ?: shca_quota_take(ibqp->device, SHCA_OBJ_QP, udata);
+	if (err)
+		return err;
+
+	err = -ENOMEM;
+	memory = kzalloc(sizeof(*memory), GFP_KERNEL_ACCOUNT);
+	if (!memory)
+		goto return_quota;
+	qp = &memory->qp;
+	qp->hca = &port->hca;
+	qp->owner = ibqp;
+	qp->service = service_of(init->qp_type);
+	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
+	qp->send_cq = &to_vcq(init->send_cq)->cq;
+	qp->recv_cq = &to_vcq(init->recv_cq)->cq;
+	vqp->qp = qp;
+
+	err = create_sq(vqp, &init->cap, udata) ?: create_rq(vqp, init, udata) ?:
+	      create_engines(vqp) ?: respond(vqp, udata) ?:
+	      shca_qpn_reserve(port, qp, init->qp_type == IB_QPT_GSI);
+	if (err)
+		goto free;
+
+	mutex_init(&vqp->lock);
+	spin_lock_init(&vqp->post_lock);
+	INIT_LIST_HEAD(&vqp->watch_node);
+	vqp->cap = init->cap;
+	ibqp->qp_num = qp->qpn;
+	shca_qpn_publish(port, qp);
+	return 0;
+
+free:
+	free_qp(vqp);
+return_quota:
+	shca_quota_return(ibqp->device, SHCA_OBJ_QP, udata);
+	return err;
+}
+
+/* Never waits for the network or for a peer: at most for a slice that is running. */
+int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
+{
+	struct shca_vqp *vqp = to_vqp(ibqp);
+	struct shca_qp *qp = vqp->qp;
+
+	/* No new packet finds the QP. ib_core has detached it from its groups. */
+	shca_qpn_release(shca_hca_port(qp->hca), qp);
+	/* Those that have found it find it in RESET, where it neither completes nor reports. */
+	shca_qp_shutdown(qp);
+	/* So it is not put on the watch list again, and sets no more timers. */
+	shca_rq_unwatch(vqp);
+	shca_worker_detach(&qp->requester.engine);
+	shca_worker_detach(&qp->responder.engine);
+	/* What it has completed must not lead a poller to the shell. */
+	shca_cq_forget(qp->send_cq, ibqp);
+	shca_cq_forget(qp->recv_cq, ibqp);
+
+	shca_quota_return(ibqp->device, SHCA_OBJ_QP, qp->sq.user);
+	mutex_destroy(&vqp->lock);
+	free_qp(vqp);
+	return 0;
+}
+
+int shca_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
+{
+	return shca_mcast_attach(&to_device(ibqp->device)->port, to_vqp(ibqp)->qp, mgid->raw);
+}
+
+int shca_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)
+{
+	return shca_mcast_detach(&to_device(ibqp->device)->port, to_vqp(ibqp)->qp, mgid->raw);
+}

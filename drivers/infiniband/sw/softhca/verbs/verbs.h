@@ -1,0 +1,187 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * The objects that ib_core sees: thin shells, named shca_v*, around the
+ * portable ones. This folder checks every argument; the layers below trust it.
+ */
+#ifndef SHCA_VERBS_VERBS_H
+#define SHCA_VERBS_VERBS_H
+
+#include <rdma/uverbs_ioctl.h>
+
+#include "compat.h"
+#include "host/pin.h"
+#include "host/ringmem.h"
+#include "net/port.h"
+#include "softhca.h"
+
+enum shca_object {
+	SHCA_OBJ_PD,
+	SHCA_OBJ_QP,
+	SHCA_OBJ_CQ,
+	SHCA_OBJ_SRQ,
+	SHCA_OBJ_MR,
+	SHCA_OBJ_MW,
+	SHCA_OBJ_AH,
+	SHCA_OBJECTS
+};
+
+struct shca_device {
+	struct ib_device ibdev;
+	struct shca_port port;
+	enum shca_face face;
+	bool port_open;
+	u32 next_key;
+	u32 next_ah;
+	/* The kernel's and user space's, so that neither can use up the other's. */
+	atomic_t objects[2][SHCA_OBJECTS];
+};
+
+struct shca_context {
+	struct ib_ucontext ibctx;
+	struct shca_ring_table rings;
+};
+
+struct shca_vpd {
+	struct ib_pd ibpd;
+	struct shca_pd pd;
+	bool user;
+};
+
+struct shca_vah {
+	struct ib_ah ibah;
+	struct shca_ah *ah;
+	u32 number;
+};
+
+struct shca_vcq {
+	struct ib_cq ibcq;
+	struct shca_cq cq;
+	struct mutex resize_lock;	/* @mem */
+	struct shca_ringmem *mem;
+};
+
+struct shca_vsrq {
+	struct ib_srq ibsrq;
+	struct shca_rq rq;
+	struct mutex resize_lock;	/* @mem, and the ring's size */
+	spinlock_t post_lock;		/* the kernel's producers */
+	struct shca_ringmem *mem;
+};
+
+struct shca_vqp {
+	struct ib_qp ibqp;
+	struct shca_qp *qp;
+	struct mutex lock;		/* modify and query */
+	spinlock_t post_lock;		/* the kernel's producers */
+	struct shca_ringmem *sq_mem;
+	struct shca_ringmem *rq_mem;
+	struct ib_qp_cap cap;
+	struct rdma_ah_attr ah_attr;	/* for query only */
+	struct list_head watch_node;
+};
+
+struct shca_vmr {
+	struct ib_mr ibmr;
+	struct shca_fast_key fast;	/* its page lists only for fast registration */
+	struct shca_pin *pin;
+	u32 max_pages;
+	u32 first_offset;		/* of the staged registration, in its first page */
+};
+
+struct shca_vmw {
+	struct ib_mw ibmw;
+	struct shca_key *key;
+};
+
+#define to_device(ptr)	container_of(ptr, struct shca_device, ibdev)
+#define to_context(ptr)	container_of(ptr, struct shca_context, ibctx)
+#define to_vpd(ptr)	container_of(ptr, struct shca_vpd, ibpd)
+#define to_vah(ptr)	container_of(ptr, struct shca_vah, ibah)
+#define to_vcq(ptr)	container_of(ptr, struct shca_vcq, ibcq)
+#define to_vsrq(ptr)	container_of(ptr, struct shca_vsrq, ibsrq)
+#define to_vqp(ptr)	container_of(ptr, struct shca_vqp, ibqp)
+#define to_vmr(ptr)	container_of(ptr, struct shca_vmr, ibmr)
+#define to_vmw(ptr)	container_of(ptr, struct shca_vmw, ibmw)
+
+/* ah.c */
+int shca_path_from_attr(struct shca_device *dev, const struct rdma_ah_attr *attr,
+			struct shca_path *path);
+int shca_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib_udata *udata);
+int shca_destroy_ah(struct ib_ah *ibah, u32 flags);
+
+/* context.c */
+int shca_quota_take(struct ib_device *ibdev, enum shca_object object, bool user);
+void shca_quota_return(struct ib_device *ibdev, enum shca_object object, bool user);
+int shca_udata_check(struct ib_udata *udata, size_t known_in, size_t min_out);
+int shca_udata_respond(struct ib_udata *udata, const void *resp, size_t size);
+struct shca_ring_table *shca_udata_rings(struct ib_udata *udata);
+int shca_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata);
+void shca_dealloc_ucontext(struct ib_ucontext *ibctx);
+void shca_disassociate_ucontext(struct ib_ucontext *ibctx);
+int shca_mmap(struct ib_ucontext *ibctx, struct vm_area_struct *vma);
+int shca_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata);
+int shca_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata);
+
+/* cq.c */
+int shca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
+		   struct uverbs_attr_bundle *attrs);
+int shca_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
+int shca_resize_cq(struct ib_cq *ibcq, shca_resize_t cqe, struct ib_udata *udata);
+int shca_poll_cq(struct ib_cq *ibcq, int count, struct ib_wc *wc);
+int shca_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
+
+/* modify.c */
+int shca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
+int shca_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
+		  struct ib_qp_init_attr *init);
+
+/* mr.c */
+struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
+			       SHCA_DMAH_PARAM struct ib_udata *udata);
+struct ib_mr *shca_get_dma_mr(struct ib_pd *ibpd, int access);
+struct ib_mr *shca_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages);
+int shca_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents, unsigned int *offset);
+int shca_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata);
+int shca_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata);
+int shca_dealloc_mw(struct ib_mw *ibmw);
+
+/* post.c */
+extern const struct uapi_definition shca_doorbell_defs[];
+int shca_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad);
+int shca_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad);
+int shca_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
+		       const struct ib_recv_wr **bad);
+
+/* qp.c */
+int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
+int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
+int shca_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid);
+int shca_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid);
+
+/* query.c */
+int shca_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
+		      struct ib_udata *udata);
+int shca_query_port(struct ib_device *ibdev, u32 port_num, struct ib_port_attr *attr);
+int shca_modify_device(struct ib_device *ibdev, int mask, struct ib_device_modify *modify);
+int shca_get_port_immutable(struct ib_device *ibdev, u32 port_num,
+			    struct ib_port_immutable *immutable);
+int shca_query_pkey(struct ib_device *ibdev, u32 port_num, u16 index, u16 *pkey);
+enum rdma_link_layer shca_get_link_layer(struct ib_device *ibdev, u32 port_num);
+
+/* rq_watch.c */
+void shca_rq_unwatch(struct shca_vqp *vqp);
+void shca_rq_watch_exit(void);
+
+/* srq.c */
+int shca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata);
+int shca_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq_attr_mask mask,
+		    struct ib_udata *udata);
+int shca_query_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr);
+int shca_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata);
+
+/* stats.c */
+struct rdma_hw_stats *shca_alloc_hw_port_stats(struct ib_device *ibdev, u32 port_num);
+int shca_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port_num,
+		      int index);
+
+#endif /* SHCA_VERBS_VERBS_H */
