@@ -167,7 +167,7 @@ static void wr_flush(struct ibv_qp_ex *ibqp, uint32_t rkey, uint64_t addr, size_
 		return;
 
 	wqe->wr.wr.flush.remote_addr = addr;
-	wqe->wr.wr.flush.length = length;
+	wqe->dma.length = length;
 	wqe->wr.wr.flush.rkey = rkey;
 	wqe->wr.wr.flush.type = type;
 	wqe->wr.wr.flush.level = level;
@@ -210,6 +210,7 @@ static void wr_set_sge_list(struct ibv_qp_ex *ibqp, size_t count, const struct i
 	if (likely(wqe && count <= qp->sq.max_sge && wqe->wr.opcode != IBV_WR_ATOMIC_WRITE)) {
 		/* This replaces whatever an earlier setter gave. */
 		wqe->wr.send_flags &= ~IBV_SEND_INLINE;
+		wqe->dma.length = 0;
 		wqe->dma.length = 0;
 		shca_set_sges(&wqe->dma, sges, count);
 	} else {
