@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The queue of events, and on it the workers and timers of the engines. */
+#include "clock.h"
+#include "test.h"
+#include "transport/engine.h"
+
+#define EVENTS_MAX	(1 << 18)
+/* Far more than any test needs, so to get there is to go round in circles. */
+#define STEPS_MAX	3000000
+
+struct env env;
+
+/* A binary heap, with its root at 1. */
+static struct env_event *heap[EVENTS_MAX];
+static u32 queued;
+static u64 scheduled;
+
+void env_start(u64 seed)
+{
+	CHECK_EQ(queued, 0);
+	CHECK_EQ(env.allocated, 0);
+	env = (struct env) { .now = NSEC_PER_SEC, .rng = { seed } };
+}
+
+static bool sooner(u32 a, u32 b)
+{
+	if (heap[a]->when != heap[b]->when)
+		return heap[a]->when < heap[b]->when;
+	return heap[a]->order < heap[b]->order;
+}
+
+static void exchange(u32 a, u32 b)
+{
+	swap(heap[a], heap[b]);
+	heap[a]->place = a;
+	heap[b]->place = b;
+}
+
+static void sift(u32 at)
+{
+	for (; at > 1 && sooner(at, at / 2); at /= 2)
+		exchange(at, at / 2);
+	for (u32 child = 2 * at; child <= queued; at = child, child *= 2) {
+		if (child < queued && sooner(child + 1, child))
+			child++;
+		if (!sooner(child, at))
+			break;
+		exchange(at, child);
+	}
+}
+
+void env_cancel(struct env_event *event)
+{
+	u32 at = event->place;
+
+	if (!at)
+		return;
+	exchange(at, queued--);
+	event->place = 0;
+	if (at <= queued)
+		sift(at);
+}
+
+/* In place of any earlier request for @event. */
+void env_schedule(struct env_event *event, u64 delay, void (*fire)(struct env_event *event))
+{
+	env_cancel(event);
+	CHECK(queued + 1 < EVENTS_MAX);
+	*event = (struct env_event) { fire, env.now + delay, scheduled++, ++queued };
+	heap[queued] = event;
+	sift(queued);
+}
+
+/* Returns false if nothing is left to happen. */
+bool env_step(void)
+{
+	struct env_event *event = heap[1];
+
+	if (!queued)
+		return false;
+	env_cancel(event);
+	env.now = event->when;
+	event->fire(event);
+	/* Fails if the event has left a lock held. */
+	cond_resched();
+	return true;
+}
+
+static void run_until(u64 end)
+{
+	for (u32 steps = 0; queued && heap[1]->when <= end; steps++) {
+		CHECK_THAT(steps < STEPS_MAX, "it never ends");
+		env_step();
+	}
+}
+
+void env_run_for(u64 ns)
+{
+	u64 end = env.now + ns;
+
+	run_until(end);
+	env.now = end;
+}
+
+void env_run(void)
+{
+	run_until(U64_MAX);
+}
+
+u64 shca_env_now(void)
+{
+	return env.now;
+}
+
+u32 shca_env_random(void)
+{
+	return rng_next(&env.rng);
+}
+
+static void work(struct env_event *event)
+{
+	local_bh_disable();
+	shca_engine_run(container_of(event, struct shca_engine, env.work));
+	local_bh_enable();
+}
+
+void shca_env_wake(struct shca_engine *engine)
+{
+	if (!engine->env.work.place)
+		env_schedule(&engine->env.work, rng_range(&env.rng, 0, env.latency), work);
+}
+
+static void expire(struct env_event *event)
+{
+	TRACE("timer");
+	local_bh_disable();
+	shca_engine_expire(container_of(event, struct shca_engine, env.timer));
+	local_bh_enable();
+}
+
+void shca_env_set_timer(struct shca_engine *engine, u64 when)
+{
+	u64 delay = max(when, env.now) - env.now;
+
+	env_schedule(&engine->env.timer, delay + rng_range(&env.rng, 0, env.latency), expire);
+}

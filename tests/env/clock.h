@@ -1,0 +1,34 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* Virtual time, the events that pass on it, and memory that can run out. */
+#ifndef SHCA_TESTS_CLOCK_H
+#define SHCA_TESTS_CLOCK_H
+
+#include "env.h"
+#include "random.h"
+
+struct env {
+	u64 now;
+	struct rng rng;
+	u32 latency;		/* the most that a worker or a timer is late, in ns */
+	u32 alloc_failures;	/* percent */
+	u32 allocated;		/* blocks and frames that have not been freed */
+	void (*other_cpu)(void);
+};
+
+extern struct env env;
+
+/* clock.c */
+void env_start(u64 seed);
+void env_schedule(struct env_event *event, u64 delay, void (*fire)(struct env_event *event));
+void env_cancel(struct env_event *event);
+bool env_step(void);
+void env_run_for(u64 ns);
+void env_run(void);
+
+/* memory.c */
+void *env_alloc_surely(size_t size);
+struct shca_frame *env_frame(const void *data, u32 len);
+void *env_keep(size_t size);
+void env_free_kept(void);
+
+#endif /* SHCA_TESTS_CLOCK_H */

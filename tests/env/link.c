@@ -1,0 +1,128 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The two links between the nodes, without faults. */
+#include "rig.h"
+#include "wire/icrc.h"
+
+struct journey {
+	struct list_head node;
+	struct env_event arrival;
+	struct shca_frame *frame;
+};
+
+/* From the ranges that are set aside for documentation. */
+static void node_gid(u32 index, u8 *gid)
+{
+	static const u8 ipv4[SHCA_GID_LEN] = { [10] = 0xff, 0xff, 192, 0, 2 };
+	static const u8 ipv6[SHCA_GID_LEN] = { 0x20, 0x01, 0x0d, 0xb8 };
+
+	memcpy(gid, rig.ipv6 ? ipv6 : ipv4, SHCA_GID_LEN);
+	gid[SHCA_GID_LEN - 1] = index + 1;
+}
+
+/* To the other node. */
+struct shca_path rig_path(const struct rig_node *from)
+{
+	struct shca_path path = { .route = { .sport = 0xc123, .hop_limit = 64 } };
+
+	path.route.ipv4 = !rig.ipv6;
+	node_gid(from != rig.node, path.route.sgid);
+	node_gid(from == rig.node, path.route.dgid);
+	return path;
+}
+
+static struct shca_qp *find_qp(const u8 *gid, u32 qpn)
+{
+	u8 own[SHCA_GID_LEN];
+
+	for (u32 i = 0; i < rig.qps; i++) {
+		if (rig.qp[i]->qp.qpn != qpn)
+			continue;
+		node_gid(rig.qp[i]->node - rig.node, own);
+		if (!memcmp(own, gid, SHCA_GID_LEN))
+			return &rig.qp[i]->qp;
+	}
+	return NULL;
+}
+
+void rig_trace_frame(const char *fate, const struct shca_frame *frame)
+{
+	static const char * const verbs[] = {
+		"reserved", "SEND", "WRITE", "READ", "CMP_SWAP", "FETCH_ADD", "FLUSH",
+		"ATOMIC_WRITE", "READ_RESPONSE", "ACK", "ATOMIC_ACK",
+	};
+	struct shca_route route;
+	struct shca_pkt pkt;
+
+	if (test_tracing && shca_pkt_parse(frame, &route, &pkt))
+		TRACE("%-9s to qp %#x: psn %06x %s flags %#x len %u dma_len %u syndrome %#x", fate,
+		      pkt.dest_qpn, pkt.psn, verbs[pkt.verb], pkt.flags, pkt.len, pkt.dma_len,
+		      pkt.syndrome);
+}
+
+/* Takes over @frame. */
+void rig_receive(struct shca_frame *frame)
+{
+	struct shca_qp *qp = NULL;
+	struct shca_route route;
+	struct shca_pkt pkt;
+
+	if (shca_pkt_parse(frame, &route, &pkt) && shca_icrc_ok(frame->data, frame->len))
+		qp = find_qp(route.dgid, pkt.dest_qpn);
+	rig_trace_frame(qp ? "arrives" : "discarded", frame);
+	if (!qp) {
+		shca_env_frame_free(frame);
+		return;
+	}
+	local_bh_disable();
+	shca_qp_deliver(qp, frame, &pkt);
+	local_bh_enable();
+}
+
+static struct shca_frame *end_journey(struct journey *journey)
+{
+	struct shca_frame *frame = journey->frame;
+
+	env_cancel(&journey->arrival);
+	list_del(&journey->node);
+	shca_env_free(journey);
+	return frame;
+}
+
+static void arrive(struct env_event *event)
+{
+	rig_receive(end_journey(container_of(event, struct journey, arrival)));
+}
+
+void rig_deliver_after(struct shca_frame *frame, u64 delay)
+{
+	struct journey *journey = env_alloc_surely(sizeof(*journey));
+
+	*journey = (struct journey) { .frame = frame };
+	list_add_tail(&journey->node, &rig.travelling);
+	env_schedule(&journey->arrival, delay, arrive);
+}
+
+void rig_clear_link(void)
+{
+	struct journey *journey, *next;
+
+	list_for_each_entry_safe(journey, next, &rig.travelling, node)
+		shca_env_frame_free(end_journey(journey));
+}
+
+enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *path,
+				  struct shca_frame *frame)
+{
+	CHECK(frame->len <= SHCA_MAX_MTU + SHCA_MAX_OVERHEAD);
+	if (rig.xmit)
+		return rig.xmit(frame);
+	rig_deliver_after(frame, RIG_LINK_NS);
+	return SHCA_TX_SENT;
+}
+
+struct shca_qp *shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path,
+				    u32 qpn, u16 *vlan)
+{
+	*vlan = SHCA_NO_VLAN;
+	return rig.local ? find_qp(path->route.dgid, qpn) : NULL;
+}

@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Allocations: counted, failing on demand, and of their exact size so that ASan sees overruns. */
+#include <stdlib.h>
+
+#include "clock.h"
+#include "test.h"
+#include "wire/packet.h"
+
+#define POISON 0xa5
+
+struct kept {
+	struct kept *next;
+	u8 data[] __aligned(16);
+};
+
+static struct kept *kept;
+
+/* To be freed with shca_env_free(). */
+void *env_alloc_surely(size_t size)
+{
+	void *block = malloc(size);
+
+	CHECK(block);
+	env.allocated++;
+	return memset(block, POISON, size);
+}
+
+void *shca_env_alloc(size_t size)
+{
+	return rng_percent(&env.rng, env.alloc_failures) ? NULL : env_alloc_surely(size);
+}
+
+void shca_env_free(void *ptr)
+{
+	if (ptr)
+		CHECK(env.allocated--);
+	free(ptr);
+}
+
+/* Never fails. @data may be NULL. */
+struct shca_frame *env_frame(const void *data, u32 len)
+{
+	struct shca_frame *frame = env_alloc_surely(sizeof(*frame) + len);
+
+	*frame = (struct shca_frame) { .data = (u8 *)&frame[1], .len = len, .vlan = SHCA_NO_VLAN };
+	if (data)
+		memcpy(frame->data, data, len);
+	return frame;
+}
+
+struct shca_frame *shca_env_frame_alloc(u32 len)
+{
+	return rng_percent(&env.rng, env.alloc_failures) ? NULL : env_frame(NULL, len);
+}
+
+void shca_env_frame_free(struct shca_frame *frame)
+{
+	shca_env_free(frame);
+}
+
+/* Zeroed memory for a test's own use, which lasts until rig_stop(). */
+void *env_keep(size_t size)
+{
+	struct kept *block = calloc(1, sizeof(*block) + size);
+
+	CHECK(block);
+	block->next = kept;
+	kept = block;
+	return block->data;
+}
+
+void env_free_kept(void)
+{
+	while (kept) {
+		struct kept *block = kept;
+
+		kept = block->next;
+		free(block);
+	}
+}

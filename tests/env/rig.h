@@ -1,0 +1,128 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * Two devices and their objects: what verbs/, net/ and the provider are to the
+ * portable code in real life. All that is made here lasts until rig_stop().
+ */
+#ifndef SHCA_TESTS_RIG_H
+#define SHCA_TESTS_RIG_H
+
+#include "clock.h"
+#include "test.h"
+#include "transport/qp.h"
+
+#define RIG_QPS		64
+#define RIG_FIRST_QPN	0x11
+#define RIG_QKEY	0x1234abcd
+#define RIG_LINK_NS	(5 * NSEC_PER_USEC)
+#define RIG_ALL_ACCESS	(IB_ACCESS_LOCAL_WRITE | IB_ACCESS_MW_BIND | SHCA_ACCESS_REMOTE)
+
+/* The one value that libibverbs and the kernel don't share. */
+#define IBV_WC_WITH_INV	0x8
+
+struct rig_node {
+	struct shca_hca hca;
+	struct shca_counters counters;
+	struct shca_pd pd;
+	struct shca_pd other_pd;
+	u32 keys;
+	u32 ahs;
+};
+
+struct rig_mr {
+	struct shca_key key;
+	struct shca_pages pages;
+};
+
+struct rig_cq {
+	struct shca_cq cq;
+	u32 notifications;
+	u32 overruns;
+};
+
+struct rig_srq {
+	struct shca_rq rq;
+	u32 limit_events;
+};
+
+struct rig_qp {
+	struct shca_qp qp;
+	struct rig_node *node;
+	struct rig_cq *send_cq;
+	struct rig_cq *recv_cq;
+	struct shca_qp_attr attr;	/* for the next transition */
+	unsigned long events;		/* a bit for each that has come */
+	u32 rq_flushing;
+};
+
+/* Zero asks for a default. */
+struct rig_qp_init {
+	enum shca_service service;
+	u32 send_depth;
+	u32 recv_depth;
+	u32 cq_depth;
+	u32 max_sge;
+	u32 max_inline;
+	bool signal_all;
+	bool kernel_sq;
+	struct rig_srq *srq;
+};
+
+struct rig {
+	struct rig_node node[2];
+	struct rig_qp *qp[RIG_QPS];
+	u32 qps;
+	bool ipv6;
+	bool local;		/* the local link is in use */
+	u8 page_shift;		/* of regions to come */
+	/* Takes over each frame that is sent. The default delivers it after RIG_LINK_NS. */
+	enum shca_tx_result (*xmit)(struct shca_frame *frame);
+	/* Called on a CQ's notification and a QP's event. */
+	void (*interrupt)(void);
+	struct list_head travelling;
+};
+
+extern struct rig rig;
+
+/* rig.c */
+void rig_start(u64 seed);
+void rig_stop(void);
+void rig_ring(struct shca_ring *ring, u32 entries, size_t entry_size);
+struct rig_cq *rig_cq(u32 entries, bool user);
+struct rig_srq *rig_srq(struct shca_pd *pd, u32 entries, u32 max_sge);
+struct rig_qp *rig_qp(struct rig_node *node, struct rig_qp_init init);
+u32 rig_ah(struct rig_node *node, struct shca_pd *pd);
+void rig_aim(struct rig_qp *qp, u32 dest_qpn);
+void rig_modify(struct rig_qp *qp, enum ib_qp_state to);
+void rig_bring_up(struct rig_qp *qp);
+
+/* region.c */
+void rig_key_add(struct shca_key *key, struct shca_pd *pd, enum shca_key_kind kind);
+struct rig_mr *rig_mr(struct shca_pd *pd, u64 iova, u64 length, u32 access);
+struct shca_key *rig_mw(struct shca_pd *pd, enum shca_key_kind kind);
+void rig_mr_read(const struct rig_mr *mr, u64 offset, void *to, size_t len);
+void rig_mr_write(struct rig_mr *mr, u64 offset, const void *from, size_t len);
+struct rxe_sge rig_sge(const struct rig_mr *mr, u64 offset, u32 length);
+
+/* link.c */
+struct shca_path rig_path(const struct rig_node *from);
+void rig_receive(struct shca_frame *frame);
+void rig_deliver_after(struct shca_frame *frame, u64 delay);
+void rig_trace_frame(const char *fate, const struct shca_frame *frame);
+void rig_clear_link(void);
+
+/* provider.c: user space's side of the rings, which knows only the ABI. */
+struct rxe_send_wqe *rig_fill_send(struct shca_ring *ring, const struct rxe_send_wr *wr,
+				   const void *tail, u32 count);
+struct rxe_recv_wqe *rig_fill_recv(struct shca_ring *ring, u64 wr_id, const struct rxe_sge *sge,
+				   u32 count);
+bool rig_publish(struct shca_ring *ring);
+int rig_post_send(struct rig_qp *qp, const struct rxe_send_wr *wr, const void *tail, u32 count);
+void rig_post_recv(struct rig_qp *qp, u64 wr_id, const struct rxe_sge *sge, u32 count);
+bool rig_poll(struct rig_cq *cq, struct ib_uverbs_wc *wc);
+
+static inline u64 rig_count(const struct rig_node *node, enum shca_counter counter)
+{
+	return node->counters.value[counter];
+}
+
+#endif /* SHCA_TESTS_RIG_H */

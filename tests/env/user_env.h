@@ -1,0 +1,24 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* What env.h includes outside the kernel. */
+#ifndef SHCA_USER_ENV_H
+#define SHCA_USER_ENV_H
+
+#include "user_types.h"
+#include "user_list.h"
+#include "user_sync.h"
+#include "user_verbs.h"
+
+/* Something that is to happen at a virtual time. A zeroed one is idle. */
+struct env_event {
+	void (*fire)(struct env_event *event);
+	u64 when;
+	u64 order;	/* among those of the same time */
+	u32 place;	/* in the queue, from 1 */
+};
+
+struct shca_env_engine {
+	struct env_event work;
+	struct env_event timer;
+};
+
+#endif /* SHCA_USER_ENV_H */

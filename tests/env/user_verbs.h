@@ -1,0 +1,93 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/* The values that the verbs have in the kernel. */
+#ifndef SHCA_USER_VERBS_H
+#define SHCA_USER_VERBS_H
+
+#include <rdma/ib_user_verbs.h>
+
+enum ib_qp_state {
+	IB_QPS_RESET, IB_QPS_INIT, IB_QPS_RTR, IB_QPS_RTS, IB_QPS_SQD, IB_QPS_SQE, IB_QPS_ERR,
+};
+
+enum ib_event_type {
+	IB_EVENT_QP_FATAL		= 1,
+	IB_EVENT_QP_REQ_ERR		= 2,
+	IB_EVENT_QP_ACCESS_ERR		= 3,
+	IB_EVENT_COMM_EST		= 4,
+	IB_EVENT_SQ_DRAINED		= 5,
+	IB_EVENT_QP_LAST_WQE_REACHED	= 16,
+};
+
+enum ib_wr_opcode {
+	IB_WR_RDMA_WRITE		= 0,
+	IB_WR_RDMA_WRITE_WITH_IMM	= 1,
+	IB_WR_SEND			= 2,
+	IB_WR_SEND_WITH_IMM		= 3,
+	IB_WR_RDMA_READ			= 4,
+	IB_WR_ATOMIC_CMP_AND_SWP	= 5,
+	IB_WR_ATOMIC_FETCH_AND_ADD	= 6,
+	IB_WR_LOCAL_INV			= 7,
+	IB_WR_BIND_MW			= 8,
+	IB_WR_SEND_WITH_INV		= 9,
+	IB_WR_LSO			= 10,
+	IB_WR_FLUSH			= 14,
+	IB_WR_ATOMIC_WRITE		= 15,
+	IB_WR_REG_MR			= 32,
+};
+
+enum ib_send_flags {
+	IB_SEND_FENCE			= 0x1,
+	IB_SEND_SIGNALED		= 0x2,
+	IB_SEND_SOLICITED		= 0x4,
+	IB_SEND_INLINE			= 0x8,
+};
+
+enum ib_wc_status {
+	IB_WC_SUCCESS			= 0,
+	IB_WC_LOC_LEN_ERR		= 1,
+	IB_WC_LOC_QP_OP_ERR		= 2,
+	IB_WC_LOC_PROT_ERR		= 4,
+	IB_WC_WR_FLUSH_ERR		= 5,
+	IB_WC_MW_BIND_ERR		= 6,
+	IB_WC_BAD_RESP_ERR		= 7,
+	IB_WC_LOC_ACCESS_ERR		= 8,
+	IB_WC_REM_INV_REQ_ERR		= 9,
+	IB_WC_REM_ACCESS_ERR		= 10,
+	IB_WC_REM_OP_ERR		= 11,
+	IB_WC_RETRY_EXC_ERR		= 12,
+	IB_WC_RNR_RETRY_EXC_ERR		= 13,
+};
+
+enum ib_wc_opcode {
+	IB_WC_SEND			= 0,
+	IB_WC_RDMA_WRITE		= 1,
+	IB_WC_RDMA_READ			= 2,
+	IB_WC_COMP_SWAP			= 3,
+	IB_WC_FETCH_ADD			= 4,
+	IB_WC_BIND_MW			= 5,
+	IB_WC_LOCAL_INV			= 6,
+	IB_WC_FLUSH			= 8,
+	IB_WC_ATOMIC_WRITE		= 9,
+	IB_WC_REG_MR			= 10,
+	IB_WC_RECV			= 128,
+	IB_WC_RECV_RDMA_WITH_IMM	= 129,
+};
+
+enum ib_wc_flags {
+	IB_WC_GRH			= 0x1,
+	IB_WC_WITH_IMM			= 0x2,
+	IB_WC_WITH_INVALIDATE		= 0x4,
+};
+
+enum ib_access_flags {
+	IB_ACCESS_LOCAL_WRITE		= 0x001,
+	IB_ACCESS_REMOTE_WRITE		= 0x002,
+	IB_ACCESS_REMOTE_READ		= 0x004,
+	IB_ACCESS_REMOTE_ATOMIC		= 0x008,
+	IB_ACCESS_MW_BIND		= 0x010,
+	IB_ZERO_BASED			= 0x020,
+	IB_ACCESS_FLUSH_GLOBAL		= 0x100,
+	IB_ACCESS_FLUSH_PERSISTENT	= 0x200,
+};
+
+#endif /* SHCA_USER_VERBS_H */
