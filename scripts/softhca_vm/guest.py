@@ -79,18 +79,20 @@ def boot_files(toolbox: Toolbox, plan: Plan, shares: list[Path]) -> initrd.Files
 
 def devices(toolbox: Toolbox, plan: Plan, shares: list[Path], port: int,
             wire: int | None) -> list[str]:
-    # A lone guest's NIC is plugged into an empty hub. Neither kind of link leads to the host.
-    link = "hubport,hubid=0" if wire is None else f"stream,addr.type=fd,addr.str={wire}"
+    nic = f"virtio-net-pci,mac=52:54:00:00:00:0{plan.index + 1},romfile=,rx_queue_size=1024"
     options = [
         "-chardev", f"socket,id=agent,fd={port}",
         "-device", "virtio-serial-pci,max_ports=2",
         "-device", "virtserialport,chardev=agent,nr=1",
         "-drive", f"file={toolbox.disk},format=raw,if=none,id=disk,snapshot=on,file.locking=off",
         "-device", "virtio-blk-pci,drive=disk",
-        "-netdev", f"{link},id=link",
-        "-device", f"virtio-net-pci,netdev=link,mac=52:54:00:00:00:0{plan.index + 1},romfile=,"
-                   "rx_queue_size=1024",
     ]
+    # The NIC leads to the other guest, or nowhere: with no back end, it drops what it is given.
+    if wire is None:
+        options += ["-device", nic]
+    else:
+        options += ["-netdev", f"stream,id=wire,addr.type=fd,addr.str={wire}",
+                    "-device", f"{nic},netdev=wire"]
     for n, path in enumerate(shares):
         options += ["-fsdev", f"local,id=share{n},path={qemu.escape(path)},security_model=none,"
                               "multidevs=remap",
