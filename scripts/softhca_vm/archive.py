@@ -4,7 +4,7 @@
 import re
 from pathlib import Path
 
-from .process import run
+from .process import run, run_contained
 from .report import Failure
 from .tree import SUITE
 
@@ -45,7 +45,7 @@ class Archive:
         self.names = set(run(["apt-cache", *self.options, "pkgnames", "linux-"]).split())
 
     def apt_get(self, *args: str) -> None:
-        run(["apt-get", *self.options, *args], cwd=self.scratch)
+        run_contained(["apt-get", *self.options, *args], self.scratch)
 
     def kernel_packages(self, release: str) -> list[str]:
         """The packages with a kernel's image and modules; none if the archive lacks one."""

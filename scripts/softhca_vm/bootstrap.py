@@ -10,13 +10,17 @@ from pathlib import Path
 
 from . import cache
 from .archive import Archive
-from .process import SYSTEM_PATH, contained, run
+from .process import SYSTEM_PATH, run, run_contained
 from .report import Failure, say, step
 from .tree import (CHECKPATCH_DIR, GUEST_PACKAGES, KERNELS, RDMA_CORE_SRC, SUITE,
                    TOOLBOX_PACKAGES, Tree)
 
 HOST_PROGRAMS = {"mmdebstrap": "mmdebstrap", "mke2fs": "e2fsprogs", "xz": "xz-utils"}
 DISK_SIZE = "12G"
+
+
+def pipeline(script: str, cwd: Path, *args: str | Path) -> None:
+    run_contained(["bash", "-o", "pipefail", "-c", script, "bash", *args], cwd)
 
 
 def install_host_packages() -> None:
@@ -33,38 +37,37 @@ def install_packages(root: Path, archive: Archive, releases: list[str]) -> None:
     packages = GUEST_PACKAGES + TOOLBOX_PACKAGES + [f"linux-headers-{r}" for r in releases]
     proxies = run(["apt-config", "dump", "Acquire::http::Proxy", "Acquire::https::Proxy"])
     options = ['Acquire::Retries "3";', 'APT::Sandbox::User "root";', *proxies.splitlines()]
-    run(contained(["mmdebstrap", "--mode=root", "--variant=apt", "--format=directory",
+    run_contained(["mmdebstrap", "--mode=root", "--variant=apt", "--format=directory",
                    "--dpkgopt=force-unsafe-io", *(f"--aptopt={option}" for option in options),
-                   f"--include={','.join(packages)}", SUITE, root, *archive.sources]))
+                   f"--include={','.join(packages)}", SUITE, root, *archive.sources])
 
 
 def unpack_kernel(root: Path, archive: Archive, release: str) -> None:
     """Unpack rather than install, which would pull in and run an initramfs generator."""
     for package in archive.kernel_packages(release):
-        run(["bash", "-o", "pipefail", "-c",
-             'dpkg-deb --fsys-tarfile "$0" | tar -x --keep-directory-symlink -C "$1"',
-             archive.download(package), root])
+        pipeline('dpkg-deb --fsys-tarfile "$1" | tar -x --keep-directory-symlink', root,
+                 archive.download(package))
     modules = root / "usr/lib/modules" / release
     image = root / "boot" / f"vmlinuz-{release}"
     if not image.exists():
         shutil.copy(next(modules.glob("vmlinuz*")), image)
     # An emulated CPU would spend seconds of every boot in xz.
-    run(["sh", "-c", "find . -name '*.ko.xz' -print0 | xargs -0 -r -n 200 -P 4 xz -d"], cwd=modules)
-    run(["chroot", root, "depmod", release])
+    pipeline("find . -name '*.ko.xz' -print0 | xargs -0 -r -n 200 -P 4 xz -d", modules)
+    run_contained(["chroot", root, "depmod", release])
 
 
 def unpack_rdma_core(root: Path, archive: Archive) -> None:
     version = run(["chroot", root, "dpkg-query", "-Wf", "${source:Version}", "libibverbs1"])
     source = root / RDMA_CORE_SRC.lstrip("/")
     source.mkdir()
-    run(["tar", "-xf", archive.download_source("rdma-core", version), "--strip-components=1",
-         "--no-same-owner", "-C", source])
+    run_contained(["tar", "-xf", archive.download_source("rdma-core", version),
+                   "--strip-components=1", "--no-same-owner"], source)
 
     shipped = root / "usr/share/doc/rdma-core/tests"
     for packed in shipped.glob("*.gz"):
         packed.with_suffix("").write_bytes(gzip.decompress(packed.read_bytes()))
     shutil.copytree(shipped, root / "opt/rdma-core/tests", ignore=shutil.ignore_patterns("*.gz"))
-    run(["chroot", root, "python3", "-m", "compileall", "-q", "/opt/rdma-core/tests"])
+    run_contained(["chroot", root, "python3", "-m", "compileall", "-q", "/opt/rdma-core/tests"])
 
 
 def unpack_checkpatch(root: Path, archive: Archive) -> None:
@@ -73,10 +76,9 @@ def unpack_checkpatch(root: Path, archive: Archive) -> None:
     target = root / CHECKPATCH_DIR.lstrip("/")
     target.mkdir()
     files = ("checkpatch.pl", "spelling.txt", "const_structs.checkpatch")
-    run(["bash", "-o", "pipefail", "-c",
-         'dpkg-deb --fsys-tarfile "$0" | tar -xO "$1" | tar -xJ --strip-components=2 "${@:2}"',
-         archive.download(package), f"./usr/src/{package}.tar.xz",
-         *(f"{package}/scripts/{name}" for name in files)], cwd=target)
+    pipeline('dpkg-deb --fsys-tarfile "$1" | tar -xO "$2" | tar -xJ --strip-components=2 "${@:3}"',
+             target, archive.download(package), f"./usr/src/{package}.tar.xz",
+             *(f"{package}/scripts/{name}" for name in files))
 
 
 def make_root(root: Path) -> None:
@@ -100,8 +102,8 @@ def make_root(root: Path) -> None:
 def make_disk(root: Path, disk: Path) -> None:
     with step("writing the guest's disk"):
         # No journal: every guest's writes are thrown away.
-        run(contained(["mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", root.resolve(),
-                       disk, DISK_SIZE]))
+        run_contained(["mke2fs", "-q", "-t", "ext4", "-O", "^has_journal", "-d", root.resolve(),
+                       disk, DISK_SIZE])
 
 
 def main() -> int:

@@ -21,11 +21,6 @@ def tethered(argv: Argv) -> list[str]:
     return ["/usr/bin/setpriv", "--pdeathsig", "KILL", *map(str, argv)]
 
 
-def contained(argv: Argv) -> list[str]:
-    """As tethered(), for a program with children: they and their mounts go with it."""
-    return tethered(["/usr/bin/unshare", "--pid", "--mount-proc", "--kill-child", *argv])
-
-
 def run(argv: Argv, cwd: Path | None = None, env: Mapping[str, str] | None = None) -> str:
     """Run a program to its end and return its output, which is shown only if it fails."""
     words = list(map(str, argv))
@@ -41,9 +36,9 @@ def run(argv: Argv, cwd: Path | None = None, env: Mapping[str, str] | None = Non
     return result.stdout
 
 
-def shell_status(returncode: int) -> int:
-    """A subprocess return code as a shell would report it."""
-    return 128 - returncode if returncode < 0 else returncode
+def run_contained(argv: Argv, cwd: Path | None = None) -> str:
+    """As run(), for root. The program, its children and their mounts all go when we do."""
+    return run(tethered(["/usr/bin/unshare", "--pid", "--mount-proc", "--kill-child", *argv]), cwd)
 
 
 def write_all(fd: int, data: bytes) -> None:

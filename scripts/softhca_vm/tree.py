@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from . import cache
+from .process import tethered
 from .report import Failure, say
 
 SUITE = "trixie"
@@ -87,7 +88,7 @@ def ensure() -> Tree:
         if not shutil.which("sudo"):
             raise Failure("there is no sudo here: install it, or run this as root")
         argv = ["sudo", "--preserve-env=http_proxy,https_proxy,no_proxy", *argv]
-    if subprocess.run(argv, cwd=Path(__file__).parents[1], stdin=subprocess.DEVNULL,
+    if subprocess.run(tethered(argv), cwd=Path(__file__).parents[1], stdin=subprocess.DEVNULL,
                       stdout=sys.stderr).returncode:
         raise Failure("the tree could not be made")
     return tree
