@@ -1,0 +1,37 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+# Everything is built and run through scripts/softhca-vm, which installs what it needs.
+# The kernel's build system reads Kbuild, not this file.
+
+KERNEL ?= 7.3
+VM := scripts/softhca-vm --kernel $(KERNEL)
+
+.PHONY: all demo test test-full lint sim bench help
+# Each of these wants all the CPUs.
+.NOTPARALLEL:
+
+all:
+	@$(VM) --build-only
+	@echo "built the modules for Linux $(KERNEL), and the provider"
+
+demo:
+	@$(VM) --timeout 300 -- scripts/demo.sh
+
+test lint sim:
+	@scripts/softhca-check $@
+
+test-full:
+	@scripts/softhca-check test slow
+
+bench:
+	@$(VM) -- scripts/softhca-bench
+
+help:
+	@echo "make            build the modules and the provider"
+	@echo "make demo       boot a guest, and move data with rping and ib_write_bw"
+	@echo "make test       unit tests, the simulator, and the suites in guests of both kernels"
+	@echo "make test-full  those, and the slow ones"
+	@echo "make lint       checkpatch, sparse, shellcheck, flake8 and mypy"
+	@echo "make sim        a long run of the simulator"
+	@echo "make bench      softhca against the kernel's rxe"
+	@echo "KERNEL=6.12 chooses the other kernel for make, make demo and make bench."

@@ -1,0 +1,80 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Which suite runs on which kernel, driver and link."""
+
+import shlex
+from dataclasses import dataclass
+
+from softhca_vm.tree import KERNELS
+
+VM = "scripts/softhca-vm"
+SERVE = "--peer 'tests/system/run serve'"
+OLDEST, NEWEST = KERNELS[0], KERNELS[-1]
+
+
+@dataclass(frozen=True)
+class Suite:
+    name: str
+    command: str
+    # Its programs spin while they wait for each other, so it must have the CPUs to itself.
+    alone: bool = False
+
+    @property
+    def argv(self) -> list[str]:
+        return shlex.split(self.command)
+
+
+def in_toolbox(name: str, script: str) -> Suite:
+    return Suite(name, f"{VM} --toolbox -- sh -c {shlex.quote(script)}", alone=True)
+
+
+def portable(name: str, target: str) -> Suite:
+    return in_toolbox(name, f"make -s -j$(nproc) -C $SOFTHCA_SRC/tests {target} "
+                            "O=$SOFTHCA_BUILD/tests")
+
+
+def guest(name: str, kernel: str, options: str, command: str, alone: bool = False,
+          timeout: int = 1200) -> Suite:
+    words = [VM, f"--kernel {kernel} --timeout {timeout}", options, "--", command]
+    return Suite(f"{name}-{kernel}", " ".join(filter(None, words)), alone)
+
+
+def pyverbs(suites: str, prefix: str, alone: bool = False, timeout: int = 1200) -> list[Suite]:
+    return [guest(f"{prefix}-{name}", kernel, options, f"pyverbs-tests/run {suites}{flag}",
+                  alone, timeout)
+            for name, options, flag in (("wire", "", " --wire"), ("local", "", ""),
+                                        ("compat", "--driver compat", ""))
+            for kernel in KERNELS]
+
+
+def system(name: str, kernel: str, options: str = "", *patterns: str) -> Suite:
+    command = " ".join(["tests/system/run", *(f"-k {pattern}" for pattern in patterns)])
+    return guest(f"system-{name}", kernel, options, command, alone=True)
+
+
+# Compiled here, for a guest would take many times as long over it.
+SYSTEM_PROGRAMS = in_toolbox(
+    "build", "make -s -C $SOFTHCA_SRC/tests/system/programs O=$SOFTHCA_BUILD/system")
+
+TEST = [
+    portable("unit", "check"),
+    Suite("runner", "tests/runner/run"),
+    *pyverbs("upstream own", "pyverbs"),
+    *(system("native", kernel) for kernel in KERNELS),
+    system("compat", NEWEST, "--driver compat", "every_byte", "rping", "Modules"),
+    system("guests", NEWEST, f"{SERVE} --peer-kernel {OLDEST}"),
+    system("interop", OLDEST, f"{SERVE} --peer-kernel {NEWEST} --peer-driver rxe"),
+]
+
+SLOW = [
+    *pyverbs("limits", "limits", alone=True, timeout=7200),
+    *(system("compat-all", kernel, "--driver compat") for kernel in KERNELS),
+    system("interop", NEWEST, f"{SERVE} --peer-kernel {OLDEST} --peer-driver rxe"),
+    Suite("runner-cold", "tests/runner/run cold", alone=True),
+]
+
+GROUPS = {
+    "lint": [in_toolbox("lint", "cd $SOFTHCA_SRC/scripts && python3 -m softhca_check.lint")],
+    "test": TEST,
+    "slow": SLOW,
+    "sim": [portable("sim", "sim")],
+}
