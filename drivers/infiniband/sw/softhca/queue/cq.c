@@ -9,6 +9,9 @@
 #define SL_IPV6 1
 #define SL_IPV4 2
 
+/* IBV_WC_WITH_INV. The kernel's flag is another bit, and no provider translates it. */
+#define USER_WC_WITH_INV BIT(3)
+
 void shca_cq_init(struct shca_cq *cq, bool user, void *owner)
 {
 	spin_lock_init(&cq->lock);
@@ -28,10 +31,11 @@ static void encode_user(struct ib_uverbs_wc *wc, const struct shca_cqe *cqe)
 		.ex.imm_data = cqe->imm,
 		.qp_num = cqe->qpn,
 		.src_qp = cqe->src_qpn,
-		.wc_flags = cqe->wc_flags,
-		/* The stock provider copies this into padding. */
+		.wc_flags = cqe->wc_flags & ~IB_WC_WITH_INVALIDATE,
 		.port_num = 1,
 	};
+	if (cqe->wc_flags & IB_WC_WITH_INVALIDATE)
+		wc->wc_flags |= USER_WC_WITH_INV;
 	if (cqe->wc_flags & IB_WC_GRH)
 		wc->sl = cqe->ipv4 ? SL_IPV4 : SL_IPV6;
 }
