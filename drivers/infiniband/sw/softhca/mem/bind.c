@@ -98,6 +98,7 @@ static bool register_locked(struct shca_pd *pd, const struct shca_fast_reg *reg)
 {
 	struct shca_key *key = find_key(pd, reg->key);
 	struct shca_fast_key *fast;
+	u64 size;
 
 	if (!key || key->kind != SHCA_KEY_FAST)
 		return false;
@@ -106,7 +107,8 @@ static bool register_locked(struct shca_pd *pd, const struct shca_fast_reg *reg)
 	shca_key_close(key);
 	fast->live.count = READ_ONCE(fast->staged.count);
 	fast->live.shift = READ_ONCE(fast->staged.shift);
-	if (reg->offset + reg->length > (u64)fast->live.count << fast->live.shift)
+	size = (u64)fast->live.count << fast->live.shift;
+	if (reg->length > size || reg->offset > size - reg->length)
 		return false;
 	memcpy(fast->live.addr, fast->staged.addr, fast->live.count * sizeof(*fast->live.addr));
 
