@@ -4,33 +4,33 @@
 #define SHCA_CAPS_H
 
 /* Objects. User space and the kernel may each have this many. */
-#define SHCA_MAX_PD		(1 << 17)
-#define SHCA_MAX_QP		(1 << 17)
-#define SHCA_MAX_CQ		(1 << 17)
-#define SHCA_MAX_SRQ		(1 << 17)
-#define SHCA_MAX_MR		(1 << 20)
-#define SHCA_MAX_MW		(1 << 20)
-#define SHCA_MAX_AH		(1 << 20)
+#define SHCA_MAX_PD		131072
+#define SHCA_MAX_QP		131072
+#define SHCA_MAX_CQ		131072
+#define SHCA_MAX_SRQ		131072
+#define SHCA_MAX_MR		1048576
+#define SHCA_MAX_MW		1048576
+#define SHCA_MAX_AH		1048576
 
 /*
  * A ring of 2^n slots holds one entry less. With limits of that form, the
  * depth that a create verb reports can itself be asked for.
  */
-#define SHCA_MAX_WR		((1 << 15) - 1)
-#define SHCA_MAX_CQE		((1 << 22) - 1)
+#define SHCA_MAX_WR		32767
+#define SHCA_MAX_CQE		4194303
 
 #define SHCA_MAX_SGE		32
 #define SHCA_MAX_INLINE		1024
-#define SHCA_MAX_MESSAGE	(1U << 31)
+#define SHCA_MAX_MESSAGE	0x80000000U
 #define SHCA_MAX_MTU		4096
 #define SHCA_MAX_RD_ATOMIC	128
 
-#define SHCA_MAX_MR_SIZE	(1ULL << 44)
-#define SHCA_MAX_FAST_REG_PAGES	(1 << 16)
+#define SHCA_MAX_MR_SIZE	BIT_ULL(44)
+#define SHCA_MAX_FAST_REG_PAGES	65536
 
 #define SHCA_MAX_GIDS		1024
 #define SHCA_MAX_MCAST_GROUPS	8192
 #define SHCA_MAX_MCAST_MEMBERS	256
-#define SHCA_MAX_MCAST_TOTAL	(1 << 17)
+#define SHCA_MAX_MCAST_TOTAL	131072
 
 #endif /* SHCA_CAPS_H */

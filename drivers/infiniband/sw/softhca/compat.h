@@ -7,11 +7,18 @@
 #define SHCA_COMPAT_H
 
 #include <linux/hrtimer.h>
+#include <linux/slab.h>
 #include <linux/version.h>
 #include <net/udp_tunnel.h>
 #include <rdma/ib_verbs.h>
 
-#if LINUX_VERSION_CODE < KERNEL_VERSION(6, 13, 0)
+/* These reached 6.12 in a stable update. */
+#ifndef kmalloc_obj
+#define kmalloc_obj(obj, gfp) kmalloc(sizeof(obj), gfp)
+#define kzalloc_obj(obj, gfp) kzalloc(sizeof(obj), gfp)
+#endif
+
+#if LINUX_VERSION_MAJOR < 7
 
 static inline void hrtimer_setup(struct hrtimer *timer,
 				 enum hrtimer_restart (*function)(struct hrtimer *),

@@ -9,6 +9,7 @@
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
+#include "compat.h"
 #include "host/pin.h"
 
 /* Pages between two chances to reschedule. */
@@ -88,7 +89,7 @@ struct shca_pin *shca_pin_create(u64 start, u64 length, bool writable)
 		return ERR_PTR(err);
 
 	err = -ENOMEM;
-	pin = kzalloc(sizeof(*pin), GFP_KERNEL_ACCOUNT);
+	pin = kzalloc_obj(*pin, GFP_KERNEL_ACCOUNT);
 	if (!pin)
 		goto uncharge;
 	pin->writable = writable;

@@ -8,6 +8,7 @@
 #include <linux/slab.h>
 #include <linux/vmalloc.h>
 
+#include "compat.h"
 #include "host/ringmem.h"
 
 #define RING_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
@@ -70,7 +71,7 @@ static void free_ringmem(struct shca_ringmem *mem)
 struct shca_ringmem *shca_ringmem_create(struct shca_ring_table *table, struct shca_ring *ring,
 					 u32 entries, size_t entry_size)
 {
-	struct shca_ringmem *mem = kzalloc(sizeof(*mem), GFP_KERNEL_ACCOUNT);
+	struct shca_ringmem *mem = kzalloc_obj(*mem, GFP_KERNEL_ACCOUNT);
 
 	if (!mem)
 		return NULL;

@@ -6,6 +6,7 @@
 #include <rdma/ib_addr.h>
 #include <rdma/ib_cache.h>
 
+#include "compat.h"
 #include "net/port.h"
 
 static DEFINE_HASHTABLE(gids, 10);
@@ -22,7 +23,7 @@ struct shca_gid *shca_gid_add(struct shca_port *port, const struct ib_gid_attr *
 {
 	/* ib_core holds the interface from before this call until shca_gid_del(). */
 	struct net_device *ndev = rcu_dereference_protected(attr->ndev, true);
-	struct shca_gid *gid = kzalloc(sizeof(*gid), GFP_KERNEL);
+	struct shca_gid *gid = kzalloc_obj(*gid, GFP_KERNEL);
 
 	if (!gid)
 		return NULL;

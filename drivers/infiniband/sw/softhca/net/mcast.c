@@ -9,6 +9,7 @@
 #include <linux/inetdevice.h>
 #include <net/addrconf.h>
 
+#include "compat.h"
 #include "net/port.h"
 
 static DEFINE_HASHTABLE(members, 12);
@@ -72,7 +73,7 @@ static int add_member(struct shca_port *port, struct shca_qp *qp, const u8 *mgid
 	if (others == SHCA_MAX_MCAST_MEMBERS || port->mcast_members == SHCA_MAX_MCAST_TOTAL ||
 	    (!others && port->mcast_groups == SHCA_MAX_MCAST_GROUPS))
 		return -ENOMEM;
-	member = kzalloc(sizeof(*member), GFP_KERNEL_ACCOUNT);
+	member = kzalloc_obj(*member, GFP_KERNEL_ACCOUNT);
 	if (!member)
 		return -ENOMEM;
 	memcpy(member->mgid, mgid, SHCA_GID_LEN);

@@ -135,7 +135,7 @@ static void advance(struct shca_qp *qp, struct shca_swr *wr, u32 npkts)
 		return;
 	req->next_psn = wr->type->answered ? shca_swr_end(wr) : req->next_psn + npkts;
 	if (shca_psn_before(req->unsent_psn, req->next_psn))
-		req->unsent_psn = req->next_psn;
+		WRITE_ONCE(req->unsent_psn, req->next_psn);
 	if (qp->service != SHCA_RC)
 		req->unacked_psn = req->next_psn;
 	if (req->next_psn == shca_swr_end(wr))

@@ -69,7 +69,7 @@ int shca_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib
 		return err;
 
 	err = -ENOMEM;
-	vah->ah = kmalloc(sizeof(*vah->ah), gfp | (udata ? __GFP_ACCOUNT : 0));
+	vah->ah = kmalloc_obj(*vah->ah, gfp | (udata ? __GFP_ACCOUNT : 0));
 	if (!vah->ah)
 		goto return_quota;
 	*vah->ah = (struct shca_ah) { .path = path, .pd = &vpd->pd };

@@ -141,7 +141,7 @@ int shca_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	if (state >= IB_QPS_RTR)
 		attr->rq_psn = READ_ONCE(qp->responder.psn);
 	if (state >= IB_QPS_RTS)
-		attr->sq_psn = data_race(qp->requester.unsent_psn) & SHCA_PSN_MASK;
+		attr->sq_psn = READ_ONCE(qp->requester.unsent_psn) & SHCA_PSN_MASK;
 
 	*init = (struct ib_qp_init_attr) {
 		.qp_context = ibqp->qp_context,

@@ -40,7 +40,7 @@ static int remove_key(struct ib_pd *ibpd, enum shca_object object, struct shca_k
 /* The key is closed until the caller has described the region. */
 static struct shca_vmr *create_mr(struct ib_pd *ibpd, enum shca_key_kind kind)
 {
-	struct shca_vmr *vmr = kzalloc(sizeof(*vmr), GFP_KERNEL_ACCOUNT);
+	struct shca_vmr *vmr = kzalloc_obj(*vmr, GFP_KERNEL_ACCOUNT);
 
 	if (!vmr)
 		return NULL;
@@ -182,7 +182,7 @@ int shca_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	err = shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, NULL, 0);
 	if (err)
 		return err;
-	key = kmalloc(sizeof(*key), GFP_KERNEL_ACCOUNT);
+	key = kmalloc_obj(*key, GFP_KERNEL_ACCOUNT);
 	if (!key)
 		return -ENOMEM;
 	err = add_key(ibmw->pd, SHCA_OBJ_MW, key,

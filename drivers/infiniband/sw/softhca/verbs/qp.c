@@ -128,7 +128,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 		return err;
 
 	err = -ENOMEM;
-	memory = kzalloc(sizeof(*memory), GFP_KERNEL_ACCOUNT);
+	memory = kzalloc_obj(*memory, GFP_KERNEL_ACCOUNT);
 	if (!memory)
 		goto return_quota;
 	qp = &memory->qp;

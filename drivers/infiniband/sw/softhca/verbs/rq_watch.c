@@ -44,8 +44,8 @@ static void look_at_first(void)
 	}
 	list_move_tail(&vqp->watch_node, &watched);
 
-	/* Without the engine's lock, this is a hint. The next round makes up for a miss. */
 	ring = &vqp->qp->own_rq.ring;
+	/* Without the engine's lock, this is a hint. The next round makes up for a miss. */
 	if (data_race(shca_ring_waiting(ring)))
 		shca_env_wake(&vqp->qp->responder.engine);
 }
