@@ -26,6 +26,56 @@ enum softhca_qp_doorbell_attrs {
 	SOFTHCA_ATTR_QP_DOORBELL_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
 };
 
+/* The methods that softhca adds to UVERBS_OBJECT_MR. */
+enum softhca_mr_methods {
+	SOFTHCA_METHOD_MR_EXPORT = (1U << UVERBS_ID_NS_SHIFT),
+	SOFTHCA_METHOD_MR_REVOKE,
+	SOFTHCA_METHOD_MR_WATCH,
+};
+
+enum softhca_mr_export_attrs {
+	SOFTHCA_ATTR_MR_EXPORT_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+	SOFTHCA_ATTR_MR_EXPORT_CMD,		/* in: struct softhca_export_cmd */
+	SOFTHCA_ATTR_MR_EXPORT_RESP_FD,		/* out: __s32, a dma-buf */
+};
+
+enum softhca_mr_revoke_attrs {
+	SOFTHCA_ATTR_MR_REVOKE_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+	SOFTHCA_ATTR_MR_REVOKE_FD,		/* in: __s32; without it, every export */
+};
+
+enum softhca_mr_watch_attrs {
+	SOFTHCA_ATTR_MR_WATCH_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+	SOFTHCA_ATTR_MR_WATCH_RESP_FD,		/* out: __s32 */
+};
+
+enum softhca_export_flags {
+	/* Neither deregistration nor the owner's death revokes the export. */
+	SOFTHCA_EXPORT_OUTLIVE_OWNER = 1 << 0,
+};
+
+struct softhca_export_cmd {
+	__aligned_u64 offset;	/* from the region's first byte */
+	__aligned_u64 length;
+	__u32 access;		/* IB_UVERBS_ACCESS_LOCAL_WRITE and _REMOTE_* */
+	__u32 flags;
+	__aligned_u64 reserved[3];
+};
+
+enum softhca_revoke_reason {
+	SOFTHCA_REVOKED_BY_OWNER = 1,
+	SOFTHCA_REVOKED_DEREGISTERED,
+	SOFTHCA_REVOKED_OWNER_DIED,
+	/* Its last descriptor and its last import have gone. */
+	SOFTHCA_REVOKED_UNUSED,
+};
+
+/* What read() gives on the descriptor from SOFTHCA_METHOD_MR_WATCH. */
+struct softhca_revoke_event {
+	__u32 reason;
+	__u32 reserved[7];
+};
+
 enum softhca_ring_flags {
 	/*
 	 * The kernel will look at this send or receive ring again unasked. A
