@@ -19,9 +19,16 @@ endif
 CFLAGS ?= -O2 -g
 PYTHON ?= python3
 LIBDIR ?= /usr/lib/$(shell $(CC) -print-multiarch)
+INCLUDEDIR ?= /usr/include
+MANDIR ?= /usr/share/man
+PYTHONDIR ?= /usr/lib/python3/dist-packages
 SYSCONFDIR ?= /etc
 
-lib := $(out)/libsofthca-rdmav$(abi).so
+# One file is both the provider and the library of direct verbs. Its minor
+# version is that of the newest block in libsofthca.map.
+version := $(lastword $(shell sed -n 's/^SOFTHCA_\([0-9.]*\) {/\1/p' libsofthca.map))
+soname := libsofthca.so.1
+lib := $(out)/libsofthca.so.$(version)
 objects := $(patsubst %.c,$(out)/%.o,$(wildcard *.c))
 uapi := ../include/uapi
 generated := $(addprefix $(out)/include/kernel-abi/,ib_user_verbs.h softhca-abi.h)
@@ -36,8 +43,10 @@ flags := -std=gnu11 -fPIC -fvisibility=hidden -Wall -Wextra -Wshadow -Wmissing-p
 
 all: $(lib) $(out)/softhca.driver
 
-$(lib): $(objects)
-	$(CC) -shared -Wl,--no-undefined $(LDFLAGS) -o $@ $^ -libverbs -pthread
+# libibverbs keeps a pointer to every provider that was ever loaded: hence nodelete.
+$(lib): $(objects) libsofthca.map
+	$(CC) -shared -Wl,--no-undefined,-z,nodelete,-soname,$(soname) \
+		-Wl,--version-script=libsofthca.map $(LDFLAGS) -o $@ $(objects) -libverbs -pthread
 
 $(out)/softhca.driver: | $(out)/settings
 	echo 'driver softhca' >$@
@@ -63,7 +72,19 @@ $(generated): $(out)/include/kernel-abi/%.h: %.h $(out)/settings
 	$(PYTHON) $(core)/buildlib/make_abi_structs.py $< $@
 
 install: all
-	install -D -m 644 -t $(DESTDIR)$(LIBDIR)/libibverbs $(lib)
+	install -d $(addprefix $(DESTDIR)$(LIBDIR)/,libibverbs pkgconfig)
+	install -m 644 -t $(DESTDIR)$(LIBDIR) $(lib)
+	ln -sf $(notdir $(lib)) $(DESTDIR)$(LIBDIR)/$(soname)
+	ln -sf $(soname) $(DESTDIR)$(LIBDIR)/libsofthca.so
+	ln -sf ../$(soname) $(DESTDIR)$(LIBDIR)/libibverbs/libsofthca-rdmav$(abi).so
+	sed 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(version)|' \
+		libsofthca.pc.in >$(DESTDIR)$(LIBDIR)/pkgconfig/libsofthca.pc
+	chmod 644 $(DESTDIR)$(LIBDIR)/pkgconfig/libsofthca.pc
+	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/infiniband softhcadv.h
+	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man3 man/*.3
+	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man7 man/*.7
+	install -D -m 644 -t $(DESTDIR)$(PYTHONDIR)/softhca ../python/softhca/*.py \
+		../python/softhca/py.typed
 	install -D -m 644 -t $(DESTDIR)$(SYSCONFDIR)/libibverbs.d $(out)/softhca.driver
 
 clean:

@@ -2,7 +2,7 @@
 /* Registration with libibverbs, contexts, and queries of the device. */
 #include <stdio.h>
 
-#include "softhca.h"
+#include "dv.h"
 
 static int query_device(struct ibv_context *context,
 			const struct ibv_query_device_ex_input *input,
@@ -59,6 +59,8 @@ static const struct verbs_context_ops context_ops = {
 	.destroy_srq = shca_destroy_srq,
 	.detach_mcast = shca_detach_mcast,
 	.free_context = free_context,
+	.import_mr = shca_import_mr,
+	.import_pd = shca_import_pd,
 	.modify_qp = shca_modify_qp,
 	.modify_srq = shca_modify_srq,
 	.poll_cq = shca_poll_cq,
@@ -69,9 +71,12 @@ static const struct verbs_context_ops context_ops = {
 	.query_port = query_port,
 	.query_qp = shca_query_qp,
 	.query_srq = shca_query_srq,
+	.reg_dmabuf_mr = shca_reg_dmabuf_mr,
 	.reg_mr = shca_reg_mr,
 	.req_notify_cq = ibv_cmd_req_notify_cq,
 	.resize_cq = shca_resize_cq,
+	.unimport_mr = shca_unimport_mr,
+	.unimport_pd = shca_unimport_pd,
 };
 
 static struct verbs_context *alloc_context(struct ibv_device *device, int cmd_fd,
@@ -90,6 +95,27 @@ static struct verbs_context *alloc_context(struct ibv_device *device, int cmd_fd
 	err = ibv_cmd_get_context(&context->verbs, &cmd.ibv_cmd, sizeof(cmd),
 				  &resp.ibv_resp, sizeof(resp));
 	if (err) {
+		verbs_uninit_context(&context->verbs);
+		return shca_create_failed(context, err);
+	}
+
+	verbs_set_ops(&context->verbs, &context_ops);
+	return &context->verbs;
+}
+
+static struct verbs_context *import_context(struct ibv_device *device, int cmd_fd)
+{
+	struct shca_context *context;
+	int err;
+
+	context = verbs_init_and_alloc_context(device, cmd_fd, context, verbs, SOFTHCA_DRIVER_ID);
+	if (!context)
+		return NULL;
+
+	err = ibv_cmd_query_context(&context->verbs.context, NULL);
+	if (err) {
+		/* The descriptor stays the caller's, as when libibverbs itself refuses it. */
+		context->verbs.context.cmd_fd = -1;
 		verbs_uninit_context(&context->verbs);
 		return shca_create_failed(context, err);
 	}
@@ -122,6 +148,12 @@ static const struct verbs_device_ops device_ops = {
 	.alloc_device = alloc_device,
 	.uninit_device = free_device,
 	.alloc_context = alloc_context,
+	.import_context = import_context,
 };
+
+bool softhcadv_is_supported(struct ibv_device *device)
+{
+	return verbs_get_device(device)->ops == &device_ops;
+}
 
 PROVIDER_DRIVER(softhca, device_ops);

@@ -110,6 +110,14 @@ struct ibv_cq_ex *shca_create_cq_ex(struct ibv_context *context,
 int shca_resize_cq(struct ibv_cq *ibcq, int cqe);
 int shca_destroy_cq(struct ibv_cq *ibcq);
 
+/* import.c */
+struct ibv_pd *shca_import_pd(struct ibv_context *context, uint32_t handle);
+void shca_unimport_pd(struct ibv_pd *pd);
+struct ibv_mr *shca_import_mr(struct ibv_pd *pd, uint32_t handle);
+void shca_unimport_mr(struct ibv_mr *mr);
+struct ibv_mr *shca_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t length,
+				  uint64_t iova, int fd, int access);
+
 /* memory.c */
 struct ibv_pd *shca_alloc_pd(struct ibv_context *context);
 int shca_dealloc_pd(struct ibv_pd *pd);

@@ -1,0 +1,28 @@
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""softhca's direct verbs, for pyverbs objects. softhcadv(7) has the rules and the errors.
+
+The owner of a region:
+
+    with softhca.export_mr(mr, IBV_ACCESS_REMOTE_READ) as export:
+        socket.send_fds(connection, [b"region"], [export.fileno()])
+        ...
+        export.revoke()
+
+An importer, which could as well call pyverbs' DmaBufMR(pd, length, access, fd):
+
+    with softhca.import_mr(pd, fd, IBV_ACCESS_REMOTE_READ) as mr, softhca.watch_mr(mr) as watch:
+        ...
+        print("revoked:", watch.wait())
+
+What the library or the kernel refuses raises OSError. An object that has been closed raises
+ValueError. import_mr() is a call of pyverbs, and raises what that does.
+"""
+
+from ._objects import MR, PD, Context, is_supported
+from ._sharing import (Export, RevokeReason, Watch, export_mr, import_mr, revoke_all_exports,
+                       revoke_export, watch_mr)
+
+__all__ = [
+    "Context", "Export", "MR", "PD", "RevokeReason", "Watch", "export_mr", "import_mr",
+    "is_supported", "revoke_all_exports", "revoke_export", "watch_mr",
+]
