@@ -33,6 +33,7 @@ static inline struct socket *shca_tunnel_of(struct socket *sock)
 	return sock;
 }
 
+#define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS(DMA_BUF)
 #define SHCA_DMAH_PARAM
 #define shca_resize_t int
 #define SHCA_COMPAT_OPS .resize_cq = shca_resize_cq
@@ -50,6 +51,7 @@ static inline void shca_no_port_event(struct ib_device *ibdev, struct net_device
 {
 }
 
+#define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS("DMA_BUF")
 #define SHCA_DMAH_PARAM struct ib_dmah *dmah,
 #define shca_resize_t unsigned int
 #define SHCA_COMPAT_OPS				\

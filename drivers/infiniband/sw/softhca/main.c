@@ -35,9 +35,14 @@ static int __init shca_init(void)
 	err = shca_ports_init();
 	if (err)
 		goto exit_sockets;
+	err = shca_orphans_init();
+	if (err)
+		goto exit_ports;
 	rdma_link_register(&native_link_ops);
 	return 0;
 
+exit_ports:
+	shca_ports_exit();
 exit_sockets:
 	shca_sockets_exit();
 stop_workers:
@@ -50,8 +55,10 @@ static void __exit shca_exit(void)
 	rdma_link_unregister(&native_link_ops);
 	/* Also waits for removals that are under way. The drop-in has done its own. */
 	ib_unregister_driver(SOFTHCA_DRIVER_ID);
+	shca_orphans_exit();
 	shca_ports_exit();
 	shca_sockets_exit();
+	shca_processes_exit();
 	shca_rq_watch_exit();
 	shca_workers_exit();
 }

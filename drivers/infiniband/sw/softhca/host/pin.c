@@ -101,6 +101,7 @@ struct shca_pin *shca_pin_create(u64 start, u64 length, bool writable)
 	if (err)
 		goto free;
 
+	kref_init(&pin->ref);
 	pin->mm = current->mm;
 	mmgrab(pin->mm);
 	return pin;
@@ -113,12 +114,19 @@ uncharge:
 	return ERR_PTR(err);
 }
 
-/* No open key may name the pages any more. */
-void shca_pin_destroy(struct shca_pin *pin)
+static void free_pin(struct kref *ref)
 {
+	struct shca_pin *pin = container_of(ref, struct shca_pin, ref);
+
 	unpin(pin, pin->writable);
 	atomic64_sub(pin->pages.count, &pin->mm->pinned_vm);
 	mmdrop(pin->mm);
 	kvfree(pin->pages.addr);
 	kfree(pin);
+}
+
+/* The caller has closed the gates through which it reached the pages. May sleep. */
+void shca_pin_put(struct shca_pin *pin)
+{
+	kref_put(&pin->ref, free_pin);
 }

@@ -67,12 +67,9 @@ static bool bind_locked(struct shca_accessor *who, const struct shca_bind *bind)
 		return true;
 
 	window->access = bind->access & SHCA_ACCESS_REMOTE;
-	window->extent = (struct shca_extent) {
-		.pages = region->extent.pages,
-		.offset = region->extent.offset + (bind->addr - region->extent.iova),
-		.iova = bind->access & IB_ZERO_BASED ? 0 : bind->addr,
-		.length = bind->length,
-	};
+	window->extent = shca_extent_part(&region->extent, bind->addr - region->extent.iova,
+					  bind->length,
+					  bind->access & IB_ZERO_BASED ? 0 : bind->addr);
 	window->region = region;
 	region->windows++;
 	if (window->kind == SHCA_KEY_WINDOW_2) {

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The gate of a key, and the checks that every access passes. */
+/* Setting keys up, and the checks that every access passes. */
 #include "mem/key.h"
-
-#define GATE_CLOSED INT_MIN
 
 void shca_pd_init(struct shca_pd *pd, struct xarray *keys)
 {
@@ -20,7 +18,7 @@ void shca_accessor_init(struct shca_accessor *who, struct shca_pd *pd)
 void shca_key_init(struct shca_key *key, struct shca_pd *pd, enum shca_key_kind kind)
 {
 	*key = (struct shca_key) { .pd = pd, .kind = kind };
-	atomic_set(&key->gate, GATE_CLOSED);
+	shca_gate_init(&key->gate);
 	INIT_LIST_HEAD(&key->bound_node);
 }
 
@@ -32,18 +30,14 @@ void shca_key_name(struct shca_key *key, u32 index)
 
 void shca_key_open(struct shca_key *key)
 {
-	/* Publishes the translation to shca_key_enter(). */
-	atomic_set_release(&key->gate, 0);
+	shca_gate_open(&key->gate);
 }
 
 /* On return, no copy through @key is running, and none will start. */
 void shca_key_close(struct shca_key *key)
 {
 	lockdep_assert_held(&key->pd->lock);
-
-	atomic_fetch_or(GATE_CLOSED, &key->gate);
-	while (atomic_read_acquire(&key->gate) != GATE_CLOSED)
-		cpu_relax();
+	shca_gate_close(&key->gate);
 }
 
 static bool key_serves(const struct shca_key *key, const struct shca_accessor *who, u32 access)
@@ -64,7 +58,7 @@ struct shca_key *shca_key_enter(const struct shca_accessor *who, u32 value, u32 
 {
 	struct shca_key *key = xa_load(who->pd->keys, shca_key_index(value));
 
-	if (!key || key->pd != who->pd || !atomic_inc_unless_negative(&key->gate))
+	if (!key || key->pd != who->pd || !shca_gate_enter(&key->gate))
 		return NULL;
 	if (key->value == value && key_serves(key, who, access))
 		return key;

@@ -1,16 +1,14 @@
 /* SPDX-License-Identifier: GPL-2.0 */
 /*
- * Keys: what an lkey or an rkey names, and the gate in front of it.
+ * Keys: what an lkey or an rkey names.
  *
  * A key's translation and rights change only while its gate is closed and
- * empty, so whoever is inside reads them without a lock. Nobody inside a gate
- * takes a lock, waits or is preempted, so waiting for one to empty is safe
- * under any lock, and takes no longer than one slice.
+ * empty, so whoever is inside reads them without a lock.
  */
 #ifndef SHCA_MEM_KEY_H
 #define SHCA_MEM_KEY_H
 
-#include "env.h"
+#include "mem/gate.h"
 
 /* A key is an index into the device's table, above a tag that its user may change. */
 #define SHCA_KEY_TAG_BITS	8
@@ -55,7 +53,7 @@ enum shca_key_kind {
 };
 
 struct shca_key {
-	atomic_t gate;	/* the number inside; negative when closed */
+	struct shca_gate gate;
 	u32 value;
 	u32 access;
 	u8 kind;
@@ -109,18 +107,34 @@ static inline bool shca_key_is_window(const struct shca_key *key)
 
 static inline bool shca_key_is_open(const struct shca_key *key)
 {
-	return atomic_read(&key->gate) >= 0;
+	return shca_gate_is_open(&key->gate);
 }
 
 static inline void shca_key_leave(struct shca_key *key)
 {
-	atomic_fetch_dec_release(&key->gate);
+	shca_gate_leave(&key->gate);
+}
+
+static inline bool shca_extent_has_part(const struct shca_extent *extent, u64 offset, u64 len)
+{
+	return len <= extent->length && offset <= extent->length - len;
 }
 
 static inline bool shca_extent_holds(const struct shca_extent *extent, u64 addr, u64 len)
 {
-	return addr >= extent->iova && len <= extent->length &&
-	       addr - extent->iova <= extent->length - len;
+	return addr >= extent->iova && shca_extent_has_part(extent, addr - extent->iova, len);
+}
+
+/* A part that @extent has, with addresses that start at @iova. */
+static inline struct shca_extent shca_extent_part(const struct shca_extent *extent, u64 offset,
+						  u64 len, u64 iova)
+{
+	return (struct shca_extent) {
+		.pages = extent->pages,
+		.offset = extent->offset + offset,
+		.iova = iova,
+		.length = len,
+	};
 }
 
 /* key.c */

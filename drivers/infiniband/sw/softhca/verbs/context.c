@@ -67,6 +67,12 @@ int shca_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata)
 	return 0;
 }
 
+/* For ibv_import_device(). A context has nothing that its importer needs to be told. */
+int shca_query_ucontext(struct ib_ucontext *ibctx, struct uverbs_attr_bundle *attrs)
+{
+	return 0;
+}
+
 void shca_dealloc_ucontext(struct ib_ucontext *ibctx)
 {
 	shca_ring_table_destroy(&to_context(ibctx)->rings);

@@ -104,6 +104,7 @@ static const struct ib_device_ops common_ops = {
 	.detach_mcast = shca_detach_mcast,
 	.disassociate_ucontext = shca_disassociate_ucontext,
 	.enable_driver = enable_driver,
+	.fill_res_mr_entry = shca_fill_res_mr_entry,
 	.get_dma_mr = shca_get_dma_mr,
 	.get_hw_stats = shca_get_hw_stats,
 	.get_link_layer = shca_get_link_layer,
@@ -122,7 +123,9 @@ static const struct ib_device_ops common_ops = {
 	.query_port = shca_query_port,
 	.query_qp = shca_query_qp,
 	.query_srq = shca_query_srq,
+	.query_ucontext = shca_query_ucontext,
 	.reg_user_mr = shca_reg_user_mr,
+	.reg_user_mr_dmabuf = shca_reg_user_mr_dmabuf,
 	.req_notify_cq = shca_req_notify_cq,
 	SHCA_COMPAT_OPS,
 
@@ -138,6 +141,12 @@ static const struct ib_device_ops common_ops = {
 static const struct ib_device_ops native_ops = { .driver_id = SOFTHCA_DRIVER_ID };
 static const struct ib_device_ops dropin_ops = { .driver_id = RDMA_DRIVER_RXE };
 
+static const struct uapi_definition native_defs[] = {
+	UAPI_DEF_CHAIN(shca_doorbell_defs),
+	UAPI_DEF_CHAIN(shca_share_defs),
+	{}
+};
+
 static void describe(struct shca_device *dev, struct net_device *ndev)
 {
 	struct ib_device *ibdev = &dev->ibdev;
@@ -152,7 +161,7 @@ static void describe(struct shca_device *dev, struct net_device *ndev)
 	ib_set_device_ops(ibdev, &common_ops);
 	if (dev->face == SHCA_FACE_NATIVE) {
 		ib_set_device_ops(ibdev, &native_ops);
-		ibdev->driver_def = shca_doorbell_defs;
+		ibdev->driver_def = native_defs;
 	} else {
 		ib_set_device_ops(ibdev, &dropin_ops);
 		ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND);

@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The verbs that make keys: memory regions of three kinds, and windows. */
+/* The verbs that make keys: memory regions of every kind, and windows. */
+#include <linux/sched/mm.h>
+
 #include "verbs/verbs.h"
 
 /* Indices are given out in turn, so that a stale key seldom names a new region. */
@@ -53,6 +55,25 @@ static struct shca_vmr *create_mr(struct ib_pd *ibpd, enum shca_key_kind kind)
 	return vmr;
 }
 
+static struct ib_mr *open_user_mr(struct shca_vmr *vmr, struct shca_extent extent, int access)
+{
+	vmr->owner.mm = current->mm;
+	mmgrab(vmr->owner.mm);
+	vmr->owner.pid = get_pid(task_tgid(current));
+	vmr->ibmr.iova = extent.iova;
+	vmr->ibmr.length = extent.length;
+	vmr->ibmr.page_size = PAGE_SIZE;
+	vmr->fast.key.access = access;
+	vmr->fast.key.extent = extent;
+	shca_key_open(&vmr->fast.key);
+	return &vmr->ibmr;
+}
+
+static bool range_is_sound(u64 iova, u64 length)
+{
+	return length && length <= SHCA_MAX_MR_SIZE && iova + (length - 1) >= iova;
+}
+
 struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
 			       SHCA_DMAH_PARAM struct ib_udata *udata)
 {
@@ -62,8 +83,7 @@ struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 io
 
 	if (access & IB_ZERO_BASED)
 		iova = 0;
-	if (!length || length > SHCA_MAX_MR_SIZE || start + length < start ||
-	    iova + (length - 1) < iova)
+	if (!range_is_sound(start, length) || !range_is_sound(iova, length))
 		return ERR_PTR(-EINVAL);
 	err = shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, NULL, 0);
 	if (err)
@@ -75,21 +95,49 @@ struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 io
 		return ERR_CAST(pin);
 	vmr = create_mr(ibpd, SHCA_KEY_REGION);
 	if (!vmr) {
-		shca_pin_destroy(pin);
+		shca_pin_put(pin);
 		return ERR_PTR(-ENOMEM);
 	}
-
 	vmr->pin = pin;
-	vmr->ibmr.page_size = PAGE_SIZE;
-	vmr->fast.key.access = access;
-	vmr->fast.key.extent = (struct shca_extent) {
+	return open_user_mr(vmr, (struct shca_extent) {
 		.pages = &pin->pages,
 		.offset = offset_in_page(start),
 		.iova = iova,
 		.length = length,
-	};
-	shca_key_open(&vmr->fast.key);
-	return &vmr->ibmr;
+	}, access);
+}
+
+static int check_import(const struct shca_export *export, u64 offset, u64 length, u64 iova,
+			int access)
+{
+	if (!range_is_sound(iova, length) || !shca_extent_has_part(&export->extent, offset, length))
+		return -EINVAL;
+	if (access & ~IB_ACCESS_OPTIONAL & ~export->access)
+		return -EACCES;
+	return shca_export_revoked(export) ? -EKEYREVOKED : 0;
+}
+
+/* An import is a key and no more: nothing here depends on the size of the region. */
+struct ib_mr *shca_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova, int fd,
+				      int access, SHCA_DMAH_PARAM struct uverbs_attr_bundle *attrs)
+{
+	struct shca_export *export = shca_export_use_fd(fd);
+	struct shca_vmr *vmr;
+	int err;
+
+	if (IS_ERR(export))
+		return ERR_CAST(export);
+	err = check_import(export, offset, length, iova, access);
+	vmr = err ? NULL : create_mr(ibpd, SHCA_KEY_REGION);
+	if (!vmr) {
+		shca_export_unuse(export);
+		return ERR_PTR(err ?: -ENOMEM);
+	}
+
+	shca_export_count_import(export, 1);
+	vmr->import = export;
+	vmr->fast.key.gate.outer = &export->gate;
+	return open_user_mr(vmr, shca_extent_part(&export->extent, offset, length, iova), access);
 }
 
 /* With a remote right, a packet could name any kernel address, mapped or not. */
@@ -167,8 +215,17 @@ int shca_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 
 	if (err)
 		return err;
+	if (vmr->share)
+		shca_share_deregister(vmr->share);
+	if (vmr->import) {
+		shca_export_count_import(vmr->import, -1);
+		shca_export_unuse(vmr->import);
+	}
 	if (vmr->pin)
-		shca_pin_destroy(vmr->pin);
+		shca_pin_put(vmr->pin);
+	if (vmr->owner.mm)
+		mmdrop(vmr->owner.mm);
+	put_pid(vmr->owner.pid);
 	kvfree(vmr->fast.live.addr);
 	kfree_rcu(vmr, fast.key.rcu);
 	return 0;

@@ -9,7 +9,7 @@
 #include <rdma/uverbs_ioctl.h>
 
 #include "compat.h"
-#include "host/pin.h"
+#include "host/export.h"
 #include "host/ringmem.h"
 #include "net/port.h"
 #include "softhca.h"
@@ -28,6 +28,7 @@ enum shca_object {
 struct shca_device {
 	struct ib_device ibdev;
 	struct shca_port port;
+	struct list_head orphan_home;
 	enum shca_face face;
 	bool port_open;
 	u32 next_key;
@@ -83,7 +84,11 @@ struct shca_vqp {
 struct shca_vmr {
 	struct ib_mr ibmr;
 	struct shca_fast_key fast;	/* its page lists only for fast registration */
+	struct shca_owner owner;	/* of a user MR, which has one of the next two */
 	struct shca_pin *pin;
+	struct shca_export *import;
+	struct shca_share *share;	/* set once, by the first export */
+	struct shca_share *stands_for;	/* see orphan.c */
 	u32 max_pages;
 	u32 first_offset;		/* of the staged registration, in its first page */
 };
@@ -103,6 +108,11 @@ struct shca_vmw {
 #define to_vmr(ptr)	container_of(ptr, struct shca_vmr, ibmr)
 #define to_vmw(ptr)	container_of(ptr, struct shca_vmw, ibmw)
 
+static inline struct shca_share *shca_vmr_share(struct shca_vmr *vmr)
+{
+	return READ_ONCE(vmr->share);
+}
+
 /* ah.c */
 int shca_path_from_attr(struct shca_device *dev, const struct rdma_ah_attr *attr,
 			struct shca_path *path);
@@ -116,6 +126,7 @@ int shca_udata_check(struct ib_udata *udata, size_t known_in, size_t min_out);
 int shca_udata_respond(struct ib_udata *udata, const void *resp, size_t size);
 struct shca_ring_table *shca_udata_rings(struct ib_udata *udata);
 int shca_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata);
+int shca_query_ucontext(struct ib_ucontext *ibctx, struct uverbs_attr_bundle *attrs);
 void shca_dealloc_ucontext(struct ib_ucontext *ibctx);
 void shca_disassociate_ucontext(struct ib_ucontext *ibctx);
 int shca_mmap(struct ib_ucontext *ibctx, struct vm_area_struct *vma);
@@ -138,12 +149,19 @@ int shca_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 /* mr.c */
 struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
 			       SHCA_DMAH_PARAM struct ib_udata *udata);
+struct ib_mr *shca_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova, int fd,
+				      int access, SHCA_DMAH_PARAM struct uverbs_attr_bundle *attrs);
 struct ib_mr *shca_get_dma_mr(struct ib_pd *ibpd, int access);
 struct ib_mr *shca_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages);
 int shca_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents, unsigned int *offset);
 int shca_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata);
 int shca_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata);
 int shca_dealloc_mw(struct ib_mw *ibmw);
+
+/* orphan.c */
+int shca_orphans_init(void);
+void shca_orphans_exit(void);
+void shca_orphan_update(struct shca_share *share);
 
 /* post.c */
 extern const struct uapi_definition shca_doorbell_defs[];
@@ -168,9 +186,15 @@ int shca_get_port_immutable(struct ib_device *ibdev, u32 port_num,
 int shca_query_pkey(struct ib_device *ibdev, u32 port_num, u16 index, u16 *pkey);
 enum rdma_link_layer shca_get_link_layer(struct ib_device *ibdev, u32 port_num);
 
+/* resource.c */
+int shca_fill_res_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr);
+
 /* rq_watch.c */
 void shca_rq_unwatch(struct shca_vqp *vqp);
 void shca_rq_watch_exit(void);
+
+/* share.c */
+extern const struct uapi_definition shca_share_defs[];
 
 /* srq.c */
 int shca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct ib_udata *udata);

@@ -1,0 +1,82 @@
+// SPDX-License-Identifier: GPL-2.0
+/* What `rdma resource show mr -dd` adds for a region. Every user can read it, so it has no key. */
+#include <net/netlink.h>
+#include <rdma/rdma_netlink.h>
+
+#include "verbs/verbs.h"
+
+static int put_region(struct sk_buff *msg, const char *state, struct pid *owner, u64 pinned,
+		      const struct shca_share_state *shared)
+{
+	return rdma_nl_put_driver_string(msg, "state", state) ?:
+	       rdma_nl_put_driver_u32(msg, "owner_pid", pid_vnr(owner)) ?:
+	       rdma_nl_put_driver_u64(msg, "pinned_bytes", pinned) ?:
+	       rdma_nl_put_driver_u32(msg, "exports", shared->exports) ?:
+	       rdma_nl_put_driver_u32(msg, "importers", shared->importers);
+}
+
+static int put_own(struct sk_buff *msg, struct shca_vmr *vmr)
+{
+	struct shca_share *share = shca_vmr_share(vmr);
+	struct shca_share_state shared = {};
+	const char *state = "private";
+
+	if (share) {
+		shca_share_query(share, &shared);
+		state = shared.exports ? "exported" : "revoked";
+	}
+	if (shca_process_is_dead(vmr->owner.mm))
+		state = "orphaned";
+	return put_region(msg, state, vmr->owner.pid, shca_pin_bytes(vmr->pin), &shared);
+}
+
+/* Its owner may be dead, so the process is described as it was. */
+static int put_orphan(struct sk_buff *msg, struct shca_share *share)
+{
+	struct shca_share_state shared;
+
+	shca_share_query(share, &shared);
+	return put_region(msg, "orphaned", share->pid, share->pinned_bytes, &shared) ?:
+	       rdma_nl_put_driver_u32(msg, "owner_uid",
+				      from_kuid_munged(current_user_ns(), share->uid)) ?:
+	       rdma_nl_put_driver_string(msg, "owner_comm", share->comm);
+}
+
+static int put_import(struct sk_buff *msg, struct shca_export *export)
+{
+	struct shca_share_state shared;
+
+	shca_share_query(export->share, &shared);
+	return rdma_nl_put_driver_string(msg, "state",
+					 shca_export_revoked(export) ? "revoked" : "imported") ?:
+	       rdma_nl_put_driver_u64(msg, "pinned_bytes", 0) ?:
+	       rdma_nl_put_driver_string(msg, "origin_dev", shared.origin.device) ?:
+	       rdma_nl_put_driver_u32(msg, "origin_mrn", shared.origin.mrn) ?:
+	       rdma_nl_put_driver_u32(msg, "origin_pid", pid_vnr(export->share->pid));
+}
+
+int shca_fill_res_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr)
+{
+	struct shca_share *orphan = READ_ONCE(to_vmr(ibmr)->stands_for);
+	struct nlattr *table;
+	int err;
+
+	if (!orphan && !to_vmr(ibmr)->owner.mm)
+		return 0;
+
+	table = nla_nest_start_noflag(msg, RDMA_NLDEV_ATTR_DRIVER);
+	if (!table)
+		return -EMSGSIZE;
+	if (orphan)
+		err = put_orphan(msg, orphan);
+	else if (to_vmr(ibmr)->import)
+		err = put_import(msg, to_vmr(ibmr)->import);
+	else
+		err = put_own(msg, to_vmr(ibmr));
+
+	if (err)
+		nla_nest_cancel(msg, table);
+	else
+		nla_nest_end(msg, table);
+	return err;
+}
