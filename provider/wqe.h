@@ -48,7 +48,6 @@ static inline void shca_wqe_start(struct rxe_send_wqe *wqe, uint64_t wr_id,
 	wqe->wr.opcode = opcode;
 	wqe->wr.send_flags = flags & ~IBV_SEND_INLINE;
 	wqe->dma.num_sge = 0;
-	wqe->dma.length = 0;
 	/* The kernel takes a length without SGEs for inline data, as the stock provider needs. */
 	wqe->dma.length = 0;
 }

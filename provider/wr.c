@@ -167,10 +167,11 @@ static void wr_flush(struct ibv_qp_ex *ibqp, uint32_t rkey, uint64_t addr, size_
 		return;
 
 	wqe->wr.wr.flush.remote_addr = addr;
-	wqe->dma.length = length;
 	wqe->wr.wr.flush.rkey = rkey;
 	wqe->wr.wr.flush.type = type;
 	wqe->wr.wr.flush.level = level;
+	/* Not in wr.flush.length: the kernel looks where the stock provider puts it. */
+	wqe->dma.length = length;
 }
 
 static void wr_bind_mw(struct ibv_qp_ex *ibqp, struct ibv_mw *mw, uint32_t rkey,
@@ -206,16 +207,19 @@ static void wr_set_sge_list(struct ibv_qp_ex *ibqp, size_t count, const struct i
 	struct shca_qp *qp = from_ex(ibqp);
 	struct rxe_send_wqe *wqe = qp->batch.wqe;
 
-	/* An atomic write's operand lies where the SGEs would go. */
-	if (likely(wqe && count <= qp->sq.max_sge && wqe->wr.opcode != IBV_WR_ATOMIC_WRITE)) {
-		/* This replaces whatever an earlier setter gave. */
-		wqe->wr.send_flags &= ~IBV_SEND_INLINE;
-		wqe->dma.length = 0;
-		wqe->dma.length = 0;
-		shca_set_sges(&wqe->dma, sges, count);
-	} else {
+	if (unlikely(!wqe || count > qp->sq.max_sge)) {
 		fail(&qp->batch, EINVAL);
+		return;
 	}
+
+	/* These two have no local buffer, and keep their operands in wqe->dma. */
+	if (unlikely(wqe->wr.opcode == IBV_WR_ATOMIC_WRITE || wqe->wr.opcode == IBV_WR_FLUSH))
+		return;
+
+	/* This replaces whatever an earlier setter gave. */
+	wqe->wr.send_flags &= ~IBV_SEND_INLINE;
+	wqe->dma.length = 0;
+	shca_set_sges(&wqe->dma, sges, count);
 }
 
 static void wr_set_sge(struct ibv_qp_ex *ibqp, uint32_t lkey, uint64_t addr, uint32_t length)

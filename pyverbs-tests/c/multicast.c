@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Multicast. Each case has groups of its own. */
 #include <stdio.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include "rig.h"
 
@@ -148,14 +150,35 @@ static void multicast_joins_at_the_ip_level(void)
 		CHECK(ip_has_joined(group));
 		CHECK_EQ(ibv_detach_mcast(last, group, 0), 0);
 		CHECK(!ip_has_joined(group));
-		CHECK_EQ(ibv_attach_mcast(last, group, 0), 0);
 	}
-
-	/* A program may exit without detaching. */
-	CHECK_EQ(ibv_close_device(context), 0);
-	CHECK(!ip_has_joined(&groups[0]) && !ip_has_joined(&groups[1]));
 }
 CASE(multicast_joins_at_the_ip_level)
+
+static void multicast_membership_ends_with_the_process(void)
+{
+	union ibv_gid group = multicast_gid(4, 5);
+	pid_t child = fork();
+	int status;
+
+	if (!child) {
+		context = ibv_open_device(context->device);
+		CHECK(context);
+		pd = ibv_alloc_pd(context);
+		CHECK(pd);
+		CHECK_EQ(ibv_attach_mcast(new_looped_qp(IBV_QPT_UD, 1), &group, 0), 0);
+		CHECK(ip_has_joined(&group));
+		_exit(0);
+	}
+	CHECK_EQ(waitpid(child, &status, 0), child);
+	CHECK_EQ(status, 0);
+
+	/* The rings' mappings hold the context, and the kernel may drop those a little later. */
+	for (int waited = 0; ip_has_joined(&group); waited++) {
+		CHECK(waited < patience * 100);
+		usleep(10 * 1000);
+	}
+}
+CASE(multicast_membership_ends_with_the_process)
 
 static void multicast_mistakes(void)
 {

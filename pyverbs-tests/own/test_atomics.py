@@ -148,6 +148,10 @@ class Flush(Rig):
     def test_range_past_the_region(self):
         self.expect_refusal(Request(FLUSH, remote=self.target.at(1, 5000)))
 
+    def test_data_setter_leaves_the_range_alone(self):
+        """ibv_wr_post(3) allows one after a flush."""
+        self.expect_refusal(Request(FLUSH, self.near.region(1), self.target.at(1, 5000)))
+
     def test_region_without_the_right(self):
         self.expect_refusal(Request(FLUSH, remote=self.far.region(64)))
 

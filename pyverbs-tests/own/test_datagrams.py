@@ -15,6 +15,8 @@ from .rig import Rig
 
 # UDP, the base and datagram transport headers, and the ICRC.
 OVERHEAD = 8 + 12 + 8 + 4
+# ib_core replaces a unicast address's hop limit with its route's.
+HOPS = 64
 
 
 class Datagrams(Rig):
@@ -25,7 +27,7 @@ class Datagrams(Rig):
         self.near.ip_version = self.far.ip_version = ip_version
         a, b = self.pair()
         path = self.near.path()
-        path.hop_limit, path.traffic_class = 33, 0x28
+        path.traffic_class = 0x28
         source, into = self.near.region(100), self.far.region(GRH + 100)
         wr_id = b.receive(into)
         a.address = replace(a.address, ah=AH(self.near.pd, attr=path))
@@ -44,7 +46,7 @@ class Datagrams(Rig):
         header = self.receive_header(4)[20:]
         address = self.near.device.gid(4).address.ipv4_mapped.packed
         version, tos, length, ttl, protocol, source, dest = struct.unpack("!BBH4xBB2x4s4s", header)
-        self.assertEqual((version, tos & ~3, length, ttl), (0x45, 0x28, 20 + OVERHEAD + 100, 33))
+        self.assertEqual((version, tos & ~3, length, ttl), (0x45, 0x28, 20 + OVERHEAD + 100, HOPS))
         self.assertEqual((protocol, source, dest), (socket.IPPROTO_UDP, address, address))
         self.assertEqual(sum(struct.unpack("!10H", header)) % 0xFFFF, 0, "the checksum is wrong")
 
@@ -52,7 +54,7 @@ class Datagrams(Rig):
         address = self.near.device.gid(6).address.packed
         first, *rest = struct.unpack("!IHBB16s16s", self.receive_header(6))
         self.assertEqual((first >> 28, first >> 20 & 0xFC), (6, 0x28))
-        self.assertEqual(rest, [OVERHEAD + 100, socket.IPPROTO_UDP, 33, address, address])
+        self.assertEqual(rest, [OVERHEAD + 100, socket.IPPROTO_UDP, HOPS, address, address])
 
     def test_one_qp_reaches_many(self):
         a, _ = self.pair()
