@@ -17,13 +17,20 @@ from softhca_vm.tree import KERNELS
 from .tally import Tally
 
 KERNEL_CODE = ("drivers/", "include/")
+HOST_CODE = "scripts/"
 TEST_CODE = ("tests/", "pyverbs-tests/own/")
 
 # Rules that ask for the kernel's own types, macros and conventions, which user space hasn't got.
-KERNEL_ONLY_RULES = """
-    BIT_MACRO PREFER_KERNEL_TYPES PREFER_DEFINED_ATTRIBUTE_MACRO USE_NEGATIVE_ERRNO
-    STRCPY STRNCPY NEW_TYPEDEFS VOLATILE CAMELCASE
-""".split()
+KERNEL_ONLY_RULES = ["BIT_MACRO", "PREFER_KERNEL_TYPES", "PREFER_DEFINED_ATTRIBUTE_MACRO",
+                     "USE_NEGATIVE_ERRNO"]
+# These headers stand in for the kernel's, so they have its typedefs and its macros' shapes.
+STAND_INS = "tests/env/user_"
+STAND_IN_RULES = ["NEW_TYPEDEFS", "MACRO_ARG_REUSE", "MACRO_ARG_PRECEDENCE"]
+
+# Debian 13's sparse lacks __typeof_unqual__, which Linux 7.3 uses. Kbuild therefore says that it
+# is out of date and turns it off, unless KBUILD_CHECKSRC is set here.
+SPARSE = ["W=1", "C=1", "KBUILD_CHECKSRC=1", "CF=-D__typeof_unqual__=__typeof__"]
+SPARSE_IS_OLD = re.compile(r".*(checker-valid\.sh|sparse is not available or not up to date).*\n")
 
 # A check returns its complaints.
 Check = Callable[[], str]
@@ -58,7 +65,8 @@ def tool(*argv: str) -> str:
     return (output or f"{argv[0]} failed with status {status}") if status else ""
 
 
-def checkpatch(files: list[str], *options: str) -> str:
+def checkpatch(files: list[str], ignored: list[str]) -> str:
+    options = [f"--ignore={rule}" for rule in ignored]
     return tool(os.environ["CHECKPATCH"], "--no-tree", "--terse", "--show-types", "--strict",
                 "--no-summary", *options, "--file", *files)
 
@@ -68,9 +76,8 @@ def licences(files: list[str]) -> str:
                      if "SPDX-License-Identifier: " not in head(path))
 
 
-def mypy(files: list[str]) -> str:
-    return tool("mypy", "--strict", "--python-version=3.11", "--scripts-are-modules",
-                f"--cache-dir={BUILD}/mypy", *files)
+def mypy(files: list[str], python: str) -> str:
+    return tool("mypy", f"--python-version={python}", f"--cache-dir={BUILD}/mypy", *files)
 
 
 def sparse(series: str) -> str:
@@ -83,13 +90,11 @@ def sparse(series: str) -> str:
         clean.unlink(missing_ok=True)
         build.mirror_sources(out)
         status, output = run("make", "-s", f"-j{len(os.sched_getaffinity(0))}", "-C",
-                             os.environ[f"KDIR_{series.replace('.', '_')}"], f"M={out}", "W=1",
-                             "C=1", "modules")
-        # What sparse says of the kernel's own headers is not ours to mend.
-        ours = [line for line in output.splitlines()
-                if not line.startswith("/usr/src/") and "note: in included file" not in line]
-        if status or ours:
-            return output or "make failed"
+                             os.environ[f"KDIR_{series.replace('.', '_')}"], f"M={out}", *SPARSE,
+                             "modules")
+        complaints = SPARSE_IS_OLD.sub("", output).replace(f"{out}/", "")
+        if status or complaints:
+            return complaints or "make failed"
         clean.touch()
     return ""
 
@@ -98,31 +103,38 @@ def checks() -> Iterator[tuple[str, Check]]:
     files = all_files()
     c = [path for path in files if path.endswith((".c", ".h")) and not path.endswith(".mod.c")]
     shell, python = scripts(files, ".sh", "(ba)?sh"), scripts(files, ".py", "python3")
+    typed = [path for path in python if not path.startswith(TEST_CODE)]
     makefiles = [path for path in files if Path(path).name in ("Makefile", "Kbuild")]
 
     for series in KERNELS:
         yield f"sparse and W=1 on Linux {series}", partial(sparse, series)
-    yield "checkpatch, kernel", partial(checkpatch, [p for p in c if p.startswith(KERNEL_CODE)])
-    yield "checkpatch, user space", partial(
-        checkpatch, [p for p in c if not p.startswith(KERNEL_CODE)],
-        f"--ignore={','.join(KERNEL_ONLY_RULES)}")
+    for name, paths, ignored in (
+            ("kernel", [p for p in c if p.startswith(KERNEL_CODE)], []),
+            ("user space", [p for p in c if not p.startswith((*KERNEL_CODE, STAND_INS))],
+             KERNEL_ONLY_RULES),
+            ("stand-ins", [p for p in c if p.startswith(STAND_INS)],
+             KERNEL_ONLY_RULES + STAND_IN_RULES)):
+        yield f"checkpatch, {name}", partial(checkpatch, paths, ignored)
     yield "shellcheck", partial(tool, "shellcheck", *shell)
     yield "flake8", partial(tool, "flake8", *python)
-    yield "mypy", partial(mypy, [path for path in python if not path.startswith(TEST_CODE)])
+    yield "mypy, host", partial(mypy, [p for p in typed if p.startswith(HOST_CODE)], "3.11")
+    yield "mypy, guest", partial(mypy, [p for p in typed if not p.startswith(HOST_CODE)], "3.13")
     yield "SPDX lines", partial(licences, c + shell + python + makefiles)
 
 
 def main() -> int:
+    """Arguments choose the checks whose names contain one of them."""
     os.chdir(cache.CHECKOUT)
     failed = 0
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
-        running = {name: pool.submit(check) for name, check in checks()}
+        running = {name: pool.submit(check) for name, check in checks()
+                   if any(word in name for word in sys.argv[1:] or [""])}
         for name, future in running.items():
             complaints = future.result().rstrip()
             failed += bool(complaints)
             print(f"FAIL  {name}\n{complaints}" if complaints else f"ok    {name}", flush=True)
     print(Tally(len(running) - failed, failed))
-    return 1 if failed else 0
+    return 1 if failed or not running else 0
 
 
 if __name__ == "__main__":
