@@ -68,9 +68,11 @@ class Builder:
                     path.unlink()
         started.parent.mkdir(exist_ok=True)
         started.touch()
+        # make names its other kind of job server after its pid, which here is always 1.
+        jobs = [f"-j{len(os.sched_getaffinity(0))}", "--jobserver-style=pipe"]
         try:
             with step(f"building {what}", quiet_for=2):
-                warnings = self.run("make", "-s", f"-j{len(os.sched_getaffinity(0))}", *args)
+                warnings = self.run("make", "-s", *jobs, *args)
         except Failure as failure:
             started.unlink()
             raise Failure(f"{what} doesn't build") from failure
