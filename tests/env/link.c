@@ -59,6 +59,19 @@ void rig_trace_frame(const char *fate, const struct shca_frame *frame)
 		      pkt.syndrome);
 }
 
+/* A frame with a good ICRC. Without @payload, it carries whatever was in memory. */
+struct shca_frame *rig_forge(const struct shca_pkt *pkt, const void *payload)
+{
+	u32 len = shca_ip_len(pkt->route->ipv4) + shca_pkt_udp_payload(pkt);
+	struct shca_frame *frame = env_frame(NULL, len);
+	u8 *body = shca_pkt_build(frame->data, pkt);
+
+	if (payload)
+		memcpy(body, payload, pkt->len);
+	shca_icrc_set(frame->data, len);
+	return frame;
+}
+
 /* Takes over @frame. */
 void rig_receive(struct shca_frame *frame)
 {

@@ -105,6 +105,7 @@ struct rxe_sge rig_sge(const struct rig_mr *mr, u64 offset, u32 length);
 
 /* link.c */
 struct shca_path rig_path(const struct rig_node *from);
+struct shca_frame *rig_forge(const struct shca_pkt *pkt, const void *payload);
 void rig_receive(struct shca_frame *frame);
 void rig_deliver_after(struct shca_frame *frame, u64 delay);
 void rig_trace_frame(const char *fate, const struct shca_frame *frame);

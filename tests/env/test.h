@@ -20,15 +20,15 @@ void __printf(1, 2) test_trace(const char *format, ...);
 void __noreturn __printf(3, 4) test_fail(const char *file, int line, const char *format, ...);
 void test_check_eq(const char *file, int line, const char *what, u64 got, u64 want);
 
-#define DECLARE_TEST(name, seeded)					\
-	static void test_##name(void);					\
-	static void __constructor register_##name(void)			\
+#define DECLARE_TEST(id, with_seed)					\
+	static void test_##id(void);					\
+	static void __constructor register_##id(void)			\
 	{								\
-		static const struct test test = { #name, test_##name, seeded }; \
+		static const struct test test = { #id, test_##id, with_seed }; \
 									\
 		test_register(&test);					\
 	}								\
-	static void test_##name(void)
+	static void test_##id(void)
 
 /* A test runs between rig_start() and rig_stop(). A seeded one runs once for each seed. */
 #define TEST(name)		DECLARE_TEST(name, false)
