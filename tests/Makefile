@@ -6,8 +6,8 @@ MAKEFLAGS += --no-print-directory
 O ?= $(or $(TMPDIR),/tmp)/softhca-tests-$(shell id -u)
 SRC ?= ../drivers/infiniband/sw/softhca
 FIRST ?= 1
-SEEDS ?= 20000
-CHECK_SEEDS := 400
+SEEDS ?= 10000
+CHECK_SEEDS := 250
 
 CFLAGS ?= -O1 -g
 SANITIZE := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer

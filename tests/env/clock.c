@@ -4,7 +4,7 @@
 #include "test.h"
 #include "transport/engine.h"
 
-#define EVENTS_MAX	(1 << 18)
+#define EVENTS_MAX	250000
 /* Far more than any test needs, so to get there is to go round in circles. */
 #define STEPS_MAX	3000000
 

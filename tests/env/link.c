@@ -123,9 +123,23 @@ void rig_clear_link(void)
 		shca_env_frame_free(end_journey(journey));
 }
 
+bool shca_env_xmit_ready(struct shca_engine *engine)
+{
+	CHECK(!rig.sending);
+	rig.sending = !rng_percent(&env.rng, rig.unready);
+	return rig.sending;
+}
+
+void shca_env_xmit_done(struct shca_engine *engine)
+{
+	CHECK(rig.sending);
+	rig.sending = false;
+}
+
 enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *path,
 				  struct shca_frame *frame)
 {
+	CHECK(rig.sending);
 	CHECK(frame->len <= SHCA_MAX_MTU + SHCA_MAX_OVERHEAD);
 	if (rig.xmit)
 		return rig.xmit(frame);

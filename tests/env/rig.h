@@ -73,6 +73,8 @@ struct rig {
 	u32 qps;
 	bool ipv6;
 	bool local;		/* the local link is in use */
+	bool sending;		/* a run has begun */
+	u32 unready;		/* percent of runs that have to wait */
 	u8 page_shift;		/* of regions to come */
 	/* Takes over each frame that is sent. The default delivers it after RIG_LINK_NS. */
 	enum shca_tx_result (*xmit)(struct shca_frame *frame);

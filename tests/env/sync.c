@@ -42,7 +42,7 @@ void spin_unlock(spinlock_t *lock)
 /* A softirq takes each of these locks, and would deadlock against its holder. */
 void spin_lock(spinlock_t *lock)
 {
-	CHECK_THAT(cpu.bh_depth, "spin_lock() with bottom halves enabled");
+	CHECK_THAT(cpu.bh_depth, "a lock is taken with bottom halves enabled");
 	acquire(lock);
 }
 
@@ -64,6 +64,7 @@ void spin_unlock_bh(spinlock_t *lock)
 {
 	spin_unlock(lock);
 	local_bh_enable();
+	env_interleave();
 }
 
 unsigned long env_lock_irqsave(spinlock_t *lock)

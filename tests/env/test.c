@@ -145,7 +145,7 @@ static u64 count_the_rest(void)
 	return count;
 }
 
-static void __noreturn usage(const char *program)
+static void __noreturn refuse_options(const char *program)
 {
 	fprintf(stderr, "usage: %s [-s FIRST_SEED] [-n SEEDS] [-t] [START_OF_A_NAME]\n", program);
 	exit(2);
@@ -157,7 +157,7 @@ static u64 number(const char *program, const char *text)
 	u64 value = strtoull(text, &end, 0);
 
 	if (end == text || *end || *text == '-')
-		usage(program);
+		refuse_options(program);
 	return value;
 }
 
@@ -173,10 +173,10 @@ static void parse_options(int argc, char **argv)
 		else if (option == 't')
 			test_tracing = true;
 		else
-			usage(argv[0]);
+			refuse_options(argv[0]);
 	}
 	if (argc - optind > 1)
-		usage(argv[0]);
+		refuse_options(argv[0]);
 	if (optind < argc)
 		prefix = argv[optind];
 }

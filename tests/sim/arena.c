@@ -6,9 +6,10 @@
 
 #define TRAILING_GAP 16
 
-#define for_each_piece(piece, pieces) \
-	for (typeof(&*(pieces)->at) piece = (pieces)->at; piece < (pieces)->at + (pieces)->count; \
-	     piece++)
+static const struct piece *beyond(const struct pieces *pieces)
+{
+	return pieces->at + pieces->count;
+}
 
 /* A target keeps its planned size, since some requests aim just past its end. */
 void arena_make(struct arena *arena, struct shca_pd *pd, u32 access, struct rng *rng)
@@ -28,7 +29,7 @@ void arena_make(struct arena *arena, struct shca_pd *pd, u32 access, struct rng 
 void arena_store(struct arena *arena, const struct pieces *pieces, const u8 *data)
 {
 	arena_expect(arena, pieces, data, pieces->len);
-	for_each_piece(piece, pieces)
+	for (const struct piece *piece = pieces->at; piece < beyond(pieces); piece++)
 		rig_mr_write(arena->mr, piece->offset, arena->expected + piece->offset, piece->len);
 }
 
@@ -36,7 +37,7 @@ void arena_store(struct arena *arena, const struct pieces *pieces, const u8 *dat
 void arena_expect(struct arena *arena, const struct pieces *pieces, const u8 *data, u32 len)
 {
 	CHECK(len <= pieces->len);
-	for_each_piece(piece, pieces) {
+	for (const struct piece *piece = pieces->at; piece < beyond(pieces); piece++) {
 		u32 step = min(len, piece->len);
 
 		memcpy(arena->expected + piece->offset, data, step);
@@ -49,7 +50,7 @@ void arena_expect(struct arena *arena, const struct pieces *pieces, const u8 *da
 void arena_gather(const struct arena *arena, const struct pieces *pieces, u8 *data, u32 len)
 {
 	CHECK(len <= pieces->len);
-	for_each_piece(piece, pieces) {
+	for (const struct piece *piece = pieces->at; piece < beyond(pieces); piece++) {
 		u32 step = min(len, piece->len);
 
 		rig_mr_read(arena->mr, piece->offset, data, step);
@@ -61,7 +62,7 @@ void arena_gather(const struct arena *arena, const struct pieces *pieces, u8 *da
 /* All of @pieces but the first @from bytes may hold anything. */
 void arena_undefine(struct arena *arena, const struct pieces *pieces, u32 from)
 {
-	for_each_piece(piece, pieces) {
+	for (const struct piece *piece = pieces->at; piece < beyond(pieces); piece++) {
 		u32 kept = min(from, piece->len);
 
 		memset(arena->undefined + piece->offset + kept, true, piece->len - kept);
@@ -92,7 +93,7 @@ void arena_check(const struct arena *arena, u32 offset, u32 len)
 
 void arena_check_pieces(const struct arena *arena, const struct pieces *pieces)
 {
-	for_each_piece(piece, pieces)
+	for (const struct piece *piece = pieces->at; piece < beyond(pieces); piece++)
 		arena_check(arena, piece->offset, piece->len);
 }
 

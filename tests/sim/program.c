@@ -170,12 +170,12 @@ static void poll_all(void)
 {
 	struct ib_uverbs_wc wc;
 
-	for_each_end(end) {
+	for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++) {
 		shca_cq_arm(&end->qp->recv_cq->cq, SHCA_CQ_ARMED);
 		while (rig_poll(end->qp->recv_cq, &wc))
 			model_receive_completes(end, &wc);
 	}
-	for_each_end(end) {
+	for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++) {
 		shca_cq_arm(&end->qp->send_cq->cq, SHCA_CQ_ARMED);
 		while (rig_poll(end->qp->send_cq, &wc))
 			model_send_completes(end, &wc);
@@ -198,7 +198,7 @@ static void wake(void);
 static void take_turn(struct env_event *turn)
 {
 	poll_all();
-	for_each_end(end) {
+	for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++) {
 		drain_or_resume(end->qp);
 		while (can_receive(end->pool) && rng_percent(&env.rng, program.receive_eagerness))
 			post_receive(end);
@@ -206,7 +206,7 @@ static void take_turn(struct env_event *turn)
 			if (post_send(end))
 				ring_doorbell(&end->doorbell);
 	}
-	for_each_end(end)
+	for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++)
 		if (can_send(end) || can_receive(end->pool))
 			wake();
 }
@@ -228,13 +228,13 @@ void program_run(void)
 
 	wake();
 	env_run();
-	for_each_end(end)
+	for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++)
 		model_check_quiet(end);
 
 	sim.closing = true;
-	for_each_end(end)
+	for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++)
 		rig_modify(end->qp, IB_QPS_ERR);
 	env_run();
-	for_each_end(end)
+	for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++)
 		model_check_closed(end);
 }

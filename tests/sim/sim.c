@@ -53,7 +53,7 @@ static void run_on_link(bool local, struct outcome *outcomes)
 	world_make(&rng);
 	program_run();
 
-	for_each_end(end) {
+	for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++) {
 		record(end, outcomes++);
 		CHECK_EQ(rig_count(end->qp->node, local ? SHCA_SENT_PKTS : SHCA_LOCAL_REQUESTS), 0);
 	}

@@ -17,14 +17,16 @@ struct arena {
 	u8 *undefined;	/* set for each byte that the verbs leave open */
 };
 
+struct piece {
+	u32 offset;
+	u32 len;
+};
+
 /* A gather or scatter list, in one arena. */
 struct pieces {
 	u32 count;
 	u32 len;
-	struct {
-		u32 offset;
-		u32 len;
-	} at[SHCA_MAX_SGE];
+	struct piece at[SHCA_MAX_SGE];
 };
 
 enum flaw {
@@ -135,8 +137,6 @@ struct sim {
 };
 
 extern struct sim sim;
-
-#define for_each_end(end) for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++)
 
 static inline bool op_is_send(const struct op *op)
 {

@@ -101,6 +101,7 @@ void weather_make(void)
 	env.latency = RNG_PICK(&env.rng, 0, 5000, 100000, 2000000);
 	env.alloc_failures = RNG_PICK(&env.rng, 0, 0, 1, 15);
 	weather.busy = pick_rate();
+	rig.unready = pick_rate();
 
 	if (happens(75)) {
 		weather.drop = pick_rate();

@@ -50,8 +50,8 @@ void world_make(struct rng *rng)
 {
 	rig.ipv6 = rng_percent(rng, 50);
 	rig.page_shift = RNG_PICK(rng, 9, 12, 12, 16);
-	for_each_end(end)
+	for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++)
 		make_end(end, &rig.node[(end - sim.ends) % 2], rng);
-	for_each_end(end)
+	for (struct end *end = sim.ends; end < sim.ends + sim.end_count; end++)
 		connect_end(end);
 }

@@ -28,7 +28,7 @@ def main() -> None:
     for name, frame in frames.items():
         print(f"\nstatic const u8 {name}[] = {{")
         for at in range(0, len(frame), 12):
-            print("\t" + " ".join(f"{byte:#04x}," for byte in frame[at : at + 12]))
+            print("\t" + " ".join(f"{byte:#04x}," for byte in frame[at:at + 12]))
         print("};")
 
 

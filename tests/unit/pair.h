@@ -15,17 +15,17 @@ extern struct rig_qp *a, *b;
 extern struct rig_mr *a_mr, *b_mr;
 
 #define TEST_ON_BOTH_LINKS(name)	\
-	static void name(void);		\
+	static void run_##name(void);	\
 	TEST(name##_on_the_wire)	\
 	{				\
-		name();			\
+		run_##name();		\
 	}				\
 	TEST(name##_locally)		\
 	{				\
 		rig.local = true;	\
-		name();			\
+		run_##name();		\
 	}				\
-	static void name(void)
+	static void run_##name(void)
 
 /* pair.c */
 void pair_make(struct rig_qp_init a_init, struct rig_qp_init b_init);

@@ -77,3 +77,25 @@ TEST(rq_resize_keeps_the_order_and_refuses_to_lose_requests)
 		CHECK_EQ(take()->wr_id, id);
 	CHECK(!take());
 }
+
+static u64 next_id;
+
+static void take_if_unlocked(void)
+{
+	if (!srq->rq.lock.held)
+		CHECK_EQ(take()->wr_id, next_id++);
+}
+
+TEST(rq_resize_skips_what_is_taken_meanwhile)
+{
+	srq = rig_srq(&rig.node[0].pd, 7, 2);
+	post(0, 7);
+	next_id = 0;
+	env.other_cpu = take_if_unlocked;
+	CHECK_EQ(resize(15), 0);
+	env.other_cpu = NULL;
+	CHECK(next_id);
+	while (next_id < 7)
+		take_if_unlocked();
+	CHECK(!take());
+}

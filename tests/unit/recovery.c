@@ -89,3 +89,19 @@ TEST(recovery_probes_back_off_and_never_move_the_deadline)
 	shca_recovery_progress(&rec, 1);
 	CHECK(shca_recovery_window(&rec) > 1);
 }
+
+/* A queue that drops the tail of every burst shows no gap, so only probes tell of it. */
+TEST(recovery_window_stays_small_while_every_burst_needs_a_probe)
+{
+	struct shca_recovery rec;
+
+	shca_recovery_init(&rec);
+	shca_recovery_sent(&rec, 0);
+	shca_recovery_heard(&rec, 0);
+	for (u32 burst = 0; burst < 100; burst++) {
+		env.now = shca_recovery_wait(&rec, 14, true);
+		CHECK_EQ(shca_recovery_check(&rec), SHCA_PROBE_DUE);
+		shca_recovery_progress(&rec, 4);
+	}
+	CHECK(shca_recovery_window(&rec) <= 16);
+}

@@ -113,7 +113,7 @@ TEST(requester_refuses_an_answer_that_does_not_fit)
 		{ IB_WR_RDMA_READ, 100, SHCA_READ_RESPONSE, SHCA_ONLY, 101 },
 		{ IB_WR_RDMA_READ, 100, SHCA_READ_RESPONSE, SHCA_ONLY, 99 },
 		{ IB_WR_RDMA_READ, PAIR_MTU, SHCA_READ_RESPONSE, SHCA_FIRST, PAIR_MTU },
-		{ IB_WR_RDMA_READ, 2000, SHCA_READ_RESPONSE, SHCA_ONLY, PAIR_MTU },
+		{ IB_WR_RDMA_READ, 2000, SHCA_READ_RESPONSE, SHCA_ONLY, PAIR_MTU - 4 },
 		{ IB_WR_RDMA_READ, 2000, SHCA_READ_RESPONSE, SHCA_FIRST, 2000 },
 		{ IB_WR_RDMA_READ, 0, SHCA_ATOMIC_ACK, SHCA_ONLY, 0 },
 		{ IB_WR_ATOMIC_FETCH_AND_ADD, 8, SHCA_READ_RESPONSE, SHCA_ONLY, 8 },
@@ -155,6 +155,27 @@ TEST(requester_asks_at_once_for_the_rest_of_a_read)
 	answer_read(0, PSN(2), PAIR_MTU);
 	answer_read(SHCA_LAST, PSN(3), 5);
 	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+}
+
+TEST(requester_asks_for_a_long_read_again_a_window_at_a_time)
+{
+	u32 window;
+
+	start();
+	pair_post_plain(1, IB_WR_RDMA_READ, PAIR_BYTES);
+	CHECK_EQ(EXPECT_PACKET(SHCA_READ, PSN(0))->pkt.dma_len, PAIR_BYTES);
+	answer_read(0, PSN(1), PAIR_MTU);
+	window = EXPECT_PACKET(SHCA_READ, PSN(0))->pkt.dma_len / PAIR_MTU;
+	CHECK(window > 1 && window < PAIR_BYTES / PAIR_MTU);
+
+	for (u32 i = 0; i < window; i++) {
+		EXPECT_SILENCE();
+		answer_read(!i * SHCA_FIRST | (i == window - 1) * SHCA_LAST, PSN(i), PAIR_MTU);
+	}
+	CHECK_EQ(tap_waiting(), 1);
+	CHECK_EQ(EXPECT_PACKET(SHCA_READ, PSN(window))->pkt.va,
+		 b_mr->key.extent.iova + window * PAIR_MTU);
+	EXPECT_NO_WC(a->send_cq);
 }
 
 TEST(requester_takes_no_ack_in_place_of_an_answer)
@@ -210,6 +231,20 @@ TEST(requester_waits_as_long_as_an_rnr_nak_asks)
 	CHECK_EQ(EXPECT_PACKET(SHCA_SEND, PSN(0))->when - asked, 655360 * NSEC_PER_USEC);
 	tap_ack(PSN(0), ACK);
 	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+}
+
+TEST(requester_backs_off_from_a_peer_that_stays_unready)
+{
+	pair_make_rc();
+	b->attr.min_rnr_timer = 1;
+	pair_connect();
+	pair_post_plain(1, IB_WR_SEND, 8);
+	env_run_for(10 * NSEC_PER_SEC);
+	CHECK(rig_count(b->node, SHCA_OUT_OF_BUFFER) < 200);
+
+	pair_post_recv(9, 8);
+	env_run_for(82 * NSEC_PER_MSEC);
+	CHECK(!pair_cq_is_empty(b->recv_cq));
 }
 
 TEST(requester_probes_for_a_lost_tail_without_spending_retries)

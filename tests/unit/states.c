@@ -89,8 +89,10 @@ TEST(state_err_has_flushed_the_deepest_queues_when_modify_returns)
 	}
 	rig_modify(a, IB_QPS_ERR);
 	for (u32 id = 0; id < SHCA_MAX_WR; id++) {
-		CHECK(rig_poll(a->send_cq, &wc) && wc.wr_id == id && wc.status == IB_WC_WR_FLUSH_ERR);
-		CHECK(rig_poll(a->recv_cq, &wc) && wc.wr_id == id && wc.status == IB_WC_WR_FLUSH_ERR);
+		CHECK(rig_poll(a->send_cq, &wc));
+		CHECK(wc.wr_id == id && wc.status == IB_WC_WR_FLUSH_ERR);
+		CHECK(rig_poll(a->recv_cq, &wc));
+		CHECK(wc.wr_id == id && wc.status == IB_WC_WR_FLUSH_ERR);
 	}
 }
 

@@ -309,22 +309,16 @@ TEST_ON_BOTH_LINKS(status_of_a_connected_receive_has_no_grh)
 
 TEST_ON_BOTH_LINKS(status_of_a_key_that_goes_in_mid_transfer)
 {
-	static const struct {
-		u32 opcode;
-		bool remote;
-	} cases[] = {
-		{ IB_WR_RDMA_WRITE, false }, { IB_WR_RDMA_WRITE, true },
-		{ IB_WR_RDMA_READ, false }, { IB_WR_RDMA_READ, true },
-	};
+	for (u32 i = 0; i < 4; i++) {
+		bool remote = i % 2;
 
-	for (u32 i = 0; i < ARRAY_SIZE(cases); i++) {
 		test_context("case %u", i);
 		pair_up(SHCA_RC);
-		pair_post_plain(1, cases[i].opcode, PAIR_BYTES);
+		pair_post_plain(1, i < 2 ? IB_WR_RDMA_WRITE : IB_WR_RDMA_READ, PAIR_BYTES);
 		CHECK(env_step());
-		CHECK_EQ(shca_key_retire(cases[i].remote ? &b_mr->key : &a_mr->key), 0);
-		EXPECT_WC(a->send_cq, 1, cases[i].remote ? IB_WC_REM_ACCESS_ERR : IB_WC_LOC_PROT_ERR);
+		CHECK_EQ(shca_key_retire(&(remote ? b_mr : a_mr)->key), 0);
+		EXPECT_WC(a->send_cq, 1, remote ? IB_WC_REM_ACCESS_ERR : IB_WC_LOC_PROT_ERR);
 		env_run();
-		CHECK_EQ(b->events, cases[i].remote ? BIT(IB_EVENT_QP_ACCESS_ERR) : 0);
+		CHECK_EQ(b->events, remote * BIT(IB_EVENT_QP_ACCESS_ERR));
 	}
 }

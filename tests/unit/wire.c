@@ -95,7 +95,7 @@ TEST(wire_opcodes_are_the_specifications)
 			continue;
 		pkt = sample(opcode, 0);
 		CHECK_EQ(meaning.flags, row->flags);
-		CHECK_EQ(shca_opcode_for(opcode / 32, row->verb, row->flags | SHCA_ACK_REQ), opcode);
+		CHECK_EQ(shca_opcode_for(pkt.service, pkt.verb, pkt.flags | SHCA_ACK_REQ), opcode);
 		CHECK_EQ(shca_pkt_udp_payload(&pkt), 12 + (opcode >= 96) * 8 + row->extended + 4);
 	}
 	CHECK(!row_of(shca_opcode_for(SHCA_RC, SHCA_WRITE, SHCA_ONLY | SHCA_INV)));
@@ -300,8 +300,9 @@ TEST(wire_psns_compare_across_the_wrap)
 TEST(wire_a_cut_run_keeps_its_flags_at_the_right_ends)
 {
 	u8 tail = SHCA_LAST | SHCA_IMM | SHCA_SOLICITED | SHCA_ACK_REQ;
-	struct shca_pkt run = { .flags = SHCA_FIRST | tail, .psn = 0xffffff, .npkts = 3, .len = 513 };
-	struct shca_pkt head;
+	struct shca_pkt head, run = {
+		.flags = SHCA_FIRST | tail, .psn = 0xffffff, .npkts = 3, .len = 513,
+	};
 
 	shca_pkt_head(&run, &head, 2, 256);
 	CHECK(head.flags == SHCA_FIRST && head.npkts == 2 && head.len == 512);
