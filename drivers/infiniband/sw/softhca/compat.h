@@ -12,6 +12,19 @@
 #include <net/udp_tunnel.h>
 #include <rdma/ib_verbs.h>
 
+/* How many packets have left and entered the receive backlog of @cpu. */
+static inline void shca_backlog_span(int cpu, u32 *head, u32 *tail)
+{
+#ifdef CONFIG_RPS
+	*head = READ_ONCE(per_cpu(softnet_data, cpu).input_queue_head);
+	*tail = READ_ONCE(per_cpu(softnet_data, cpu).input_queue_tail);
+#else
+	/* Only a kernel with a single CPU normally lacks the counts. */
+	*head = 0;
+	*tail = 0;
+#endif
+}
+
 /* These reached 6.12 in a stable update. */
 #ifndef kmalloc_obj
 #define kmalloc_obj(obj, gfp) kmalloc(sizeof(obj), gfp)

@@ -52,6 +52,9 @@ void shca_env_set_timer(struct shca_engine *engine, u64 when);
 
 struct shca_frame *shca_env_frame_alloc(u32 len);
 void shca_env_frame_free(struct shca_frame *frame);
+/* Around each run: whether it can go without overtaking the engine's last one. */
+bool shca_env_xmit_ready(struct shca_engine *engine);
+void shca_env_xmit_done(struct shca_engine *engine);
 /* Consumes @frame, whatever the result. */
 enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *path,
 				  struct shca_frame *frame);

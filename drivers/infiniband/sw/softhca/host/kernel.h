@@ -27,6 +27,8 @@ static_assert(IS_ENABLED(CONFIG_64BIT), "softhca needs a 64-bit kernel");
 struct shca_env_engine {
 	struct work_struct work;
 	struct hrtimer timer;
+	int tx_cpu;	/* where its last packet was sent, and its place in that backlog */
+	u32 tx_mark;
 };
 
 #endif /* SHCA_HOST_KERNEL_H */

@@ -30,6 +30,7 @@ struct shca_gid *shca_gid_add(struct shca_port *port, const struct ib_gid_attr *
 	memcpy(gid->raw, attr->gid.raw, SHCA_GID_LEN);
 	gid->net = dev_net(ndev);
 	gid->port = port;
+	gid->ifindex = ndev->ifindex;
 	gid->vlan = rdma_vlan_dev_vlan_id(ndev);
 	gid->direct = ndev == port->ndev;
 
@@ -48,21 +49,26 @@ void shca_gid_del(struct shca_gid *gid)
 }
 
 /*
- * The address @raw of @port, or with no @port, of the one nearest to it: the
- * address of a macvlan is in the table of its parent's port too. Under RCU.
+ * The address @raw, of @port if that is given. Under RCU. Of several, that of
+ * the interface @ifindex is best, since a VLAN has its parent's link-local
+ * address. Next is that of the nearest port, since the address of a macvlan is
+ * in the table of its parent's port too.
  */
-const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw,
+const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw, int ifindex,
 				     const struct shca_port *port)
 {
 	const struct shca_gid *gid, *found = NULL;
+	int rank, best = -1;
 
 	hash_for_each_possible_rcu(gids, gid, node, gid_hash(net, raw)) {
 		if (gid->net != net || (port && gid->port != port) ||
 		    !shca_gid_equal(gid->raw, raw))
 			continue;
-		found = gid;
-		if (gid->direct)
-			break;
+		rank = 2 * (gid->ifindex == ifindex) + gid->direct;
+		if (rank > best) {
+			best = rank;
+			found = gid;
+		}
 	}
 	return found;
 }

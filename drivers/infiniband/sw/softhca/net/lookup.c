@@ -49,16 +49,16 @@ void shca_qpn_release(struct shca_port *port, struct shca_qp *qp)
  * Return our address @dgid in @net, or NULL, and set *@qp to the QP behind it,
  * which is NULL if there is none or its port is down. Under RCU.
  */
-const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, u32 qpn,
+const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, int ifindex, u32 qpn,
 				   struct shca_qp **qp)
 {
 	struct shca_qp *found = xa_load(&qps, qpn);
 	const struct shca_gid *gid = NULL;
 
 	if (found)
-		gid = shca_gid_find(net, dgid, shca_hca_port(found->hca));
+		gid = shca_gid_find(net, dgid, ifindex, shca_hca_port(found->hca));
 	if (!gid) {
-		gid = shca_gid_find(net, dgid, NULL);
+		gid = shca_gid_find(net, dgid, ifindex, NULL);
 		found = gid && qpn == SHCA_GSI_QPN ? rcu_dereference(gid->port->gsi) : NULL;
 	}
 	*qp = found && READ_ONCE(gid->port->up) ? found : NULL;
@@ -75,11 +75,12 @@ struct shca_qp *shca_env_local_peer(struct shca_hca *hca, const struct shca_path
 
 	if (READ_ONCE(port->force_wire) || !READ_ONCE(port->up))
 		return NULL;
-	gid = shca_lookup(port->net, path->route.dgid, qpn, &peer);
+	gid = shca_lookup(port->net, path->route.dgid, path->ifindex, qpn, &peer);
 	if (!peer || READ_ONCE(gid->port->force_wire))
 		return NULL;
 	/* Only the wire knows whether another interface's link-local address is on our link. */
-	if (gid->port != port && ipv6_addr_type(shca_gid_addr(gid->raw)) & IPV6_ADDR_LINKLOCAL)
+	if (gid->ifindex != path->ifindex &&
+	    ipv6_addr_type(shca_gid_addr(gid->raw)) & IPV6_ADDR_LINKLOCAL)
 		return NULL;
 	*vlan = gid->vlan;
 	return peer;

@@ -7,6 +7,7 @@
 #include <linux/hashtable.h>
 #include <linux/igmp.h>
 #include <linux/inetdevice.h>
+#include <linux/siphash.h>
 #include <net/addrconf.h>
 
 #include "compat.h"
@@ -16,7 +17,11 @@ static DEFINE_HASHTABLE(members, 12);
 
 struct hlist_head *shca_mcast_bucket(const u8 *mgid)
 {
-	return &members[hash_min(ipv6_addr_hash(shca_gid_addr(mgid)), HASH_BITS(members))];
+	static siphash_aligned_key_t secret;
+
+	/* Any user picks the groups, and must not be able to pile them into one bucket. */
+	net_get_random_once(&secret, sizeof(secret));
+	return &members[siphash(mgid, SHCA_GID_LEN, &secret) % HASH_SIZE(members)];
 }
 
 /* The membership of @qp, if any, and in *@count the size of the group. */

@@ -46,6 +46,7 @@ struct shca_gid {
 	u8 raw[SHCA_GID_LEN] __aligned(8);
 	const struct net *net;	/* only ever compared */
 	struct shca_port *port;
+	int ifindex;
 	u16 vlan;
 	bool direct;		/* of the port's own interface, not one above it */
 	struct rcu_head rcu;
@@ -53,14 +54,14 @@ struct shca_gid {
 
 struct shca_gid *shca_gid_add(struct shca_port *port, const struct ib_gid_attr *attr);
 void shca_gid_del(struct shca_gid *gid);
-const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw,
+const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw, int ifindex,
 				     const struct shca_port *port);
 
 /* lookup.c */
 int shca_qpn_reserve(struct shca_port *port, struct shca_qp *qp, bool gsi);
 void shca_qpn_publish(struct shca_port *port, struct shca_qp *qp);
 void shca_qpn_release(struct shca_port *port, struct shca_qp *qp);
-const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, u32 qpn,
+const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, int ifindex, u32 qpn,
 				   struct shca_qp **qp);
 
 /* mcast.c */

@@ -68,7 +68,7 @@ static bool receive(const struct net *net, struct sk_buff *skb)
 	struct shca_qp *qp;
 
 	if (!shca_pkt_parse(frame, &route, &pkt)) {
-		count_at(shca_gid_find(net, route.dgid, NULL), SHCA_RX_MALFORMED);
+		count_at(shca_gid_find(net, route.dgid, skb->skb_iif, NULL), SHCA_RX_MALFORMED);
 		return false;
 	}
 	if (pkt.dest_qpn == SHCA_MULTICAST_QPN && pkt.service == SHCA_UD) {
@@ -76,7 +76,7 @@ static bool receive(const struct net *net, struct sk_buff *skb)
 		return false;
 	}
 
-	gid = shca_lookup(net, route.dgid, pkt.dest_qpn, &qp);
+	gid = shca_lookup(net, route.dgid, skb->skb_iif, pkt.dest_qpn, &qp);
 	if (!qp) {
 		count_at(gid, SHCA_RX_DROPPED);
 		return false;
@@ -94,7 +94,7 @@ int shca_wire_receive(struct sock *sk, struct sk_buff *skb)
 {
 	struct shca_frame *frame = shca_skb_frame(skb);
 
-	if (skb_linearize(skb)) {
+	if (skb->len > SHCA_MAX_MTU + SHCA_MAX_OVERHEAD || skb_linearize(skb)) {
 		kfree_skb(skb);
 		return 0;
 	}

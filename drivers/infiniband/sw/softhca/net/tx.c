@@ -4,7 +4,9 @@
 #include <net/ip6_route.h>
 #include <net/ipv6.h>
 #include <net/route.h>
+#include <rdma/ib_addr.h>
 
+#include "compat.h"
 #include "net/frame.h"
 #include "net/port.h"
 
@@ -40,7 +42,7 @@ static int output_interface(const struct shca_port *port, const struct shca_path
 
 	if (ipv6_addr_type(shca_gid_addr(dgid)) & IPV6_ADDR_LINKLOCAL)
 		return path->ifindex;
-	return shca_gid_find(port->net, dgid, NULL) ? 0 : path->ifindex;
+	return shca_gid_find(port->net, dgid, 0, NULL) ? 0 : path->ifindex;
 }
 
 static struct dst_entry *route_ipv4(struct net *net, const struct shca_route *route, int oif)
@@ -84,6 +86,31 @@ static struct dst_entry *route(const struct shca_port *port, const struct shca_p
 	return ERR_PTR(-EAFNOSUPPORT);
 }
 
+/*
+ * lo and veth queue a packet on the sending CPU. An engine that moved to another
+ * CPU would overtake its own packets there, and UC and UD can't recover from
+ * that. So it waits for the old queue to pass its mark, as RFS does for a flow.
+ */
+bool shca_env_xmit_ready(struct shca_engine *engine)
+{
+	struct shca_env_engine *env = &engine->env;
+	u32 head, tail;
+
+	if (env->tx_cpu == smp_processor_id())
+		return true;
+	shca_backlog_span(env->tx_cpu, &head, &tail);
+	return tail - env->tx_mark >= tail - head;
+}
+
+void shca_env_xmit_done(struct shca_engine *engine)
+{
+	struct shca_env_engine *env = &engine->env;
+	u32 head;
+
+	env->tx_cpu = smp_processor_id();
+	shca_backlog_span(env->tx_cpu, &head, &env->tx_mark);
+}
+
 enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *path,
 				  struct shca_frame *frame)
 {
@@ -107,7 +134,10 @@ enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *
 	else
 		ret = ip_local_out(port->net, NULL, skb);
 
-	if (ret == NET_XMIT_DROP || ret == -ENOBUFS || ret == -ENOMEM)
-		return SHCA_TX_BUSY;
+	if (ret == NET_XMIT_DROP || ret == -ENOBUFS || ret == -ENOMEM) {
+		/* Our own members have had their copy, and another try would double it. */
+		return rdma_is_multicast_addr((struct in6_addr *)path->route.dgid) ? SHCA_TX_LOST :
+										      SHCA_TX_BUSY;
+	}
 	return ret < 0 ? SHCA_TX_LOST : SHCA_TX_SENT;
 }

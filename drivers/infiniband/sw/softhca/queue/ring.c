@@ -28,12 +28,17 @@ void shca_ring_init(struct shca_ring *ring, void *zeroed)
 	ring->shared->index_mask = ring->mask;
 }
 
-/* As the consumer, give back every entry, read or not. */
-void shca_ring_discard(struct shca_ring *ring)
+/* As the consumer, give back all that was taken, and @count entries unread. */
+void shca_ring_skip(struct shca_ring *ring, u32 count)
 {
-	ring->taken = (ring->taken + shca_ring_waiting(ring)) & ring->mask;
+	ring->taken = (ring->taken + count) & ring->mask;
 	ring->released = ring->taken - 1;
 	shca_ring_release(ring);
+}
+
+void shca_ring_discard(struct shca_ring *ring)
+{
+	shca_ring_skip(ring, shca_ring_waiting(ring));
 }
 
 /* Produce copies of @count slots of @from. The slots are of one size, and @to has room. */

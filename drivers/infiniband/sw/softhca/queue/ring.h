@@ -23,6 +23,7 @@ struct shca_ring {
 
 size_t shca_ring_plan(struct shca_ring *ring, u32 entries, size_t entry_size);
 void shca_ring_init(struct shca_ring *ring, void *zeroed);
+void shca_ring_skip(struct shca_ring *ring, u32 count);
 void shca_ring_discard(struct shca_ring *ring);
 void shca_ring_append(struct shca_ring *to, const struct shca_ring *from, u32 index, u32 count);
 

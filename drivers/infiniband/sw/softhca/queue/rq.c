@@ -75,19 +75,28 @@ void shca_rq_set_limit(struct shca_rq *rq, u32 limit)
 
 /*
  * Move the waiting requests to the empty @ring, and swap the two rings. Fails
- * if there are more than @entries. The producer must not post meanwhile.
+ * if there are more than @entries. The provider doesn't post meanwhile, so they
+ * are copied outside the lock, and those that were taken since are then skipped.
+ * The caller excludes other resizes.
  */
 int shca_rq_resize(struct shca_rq *rq, struct shca_ring *ring, u32 entries)
 {
-	u32 waiting;
+	u32 first, waiting, gone;
 
 	spin_lock_bh(&rq->lock);
+	first = rq->ring.taken;
 	waiting = shca_ring_waiting(&rq->ring);
-	if (waiting <= entries) {
-		shca_ring_append(ring, &rq->ring, rq->ring.taken, waiting);
-		shca_ring_waive_doorbell(ring);
-		swap(rq->ring, *ring);
-	}
 	spin_unlock_bh(&rq->lock);
-	return waiting <= entries ? 0 : -EINVAL;
+	if (waiting > entries)
+		return -EINVAL;
+
+	shca_ring_append(ring, &rq->ring, first, waiting);
+	shca_ring_waive_doorbell(ring);
+
+	spin_lock_bh(&rq->lock);
+	gone = (rq->ring.taken - first) & rq->ring.mask;
+	shca_ring_skip(ring, min(gone, waiting));
+	swap(rq->ring, *ring);
+	spin_unlock_bh(&rq->lock);
+	return 0;
 }

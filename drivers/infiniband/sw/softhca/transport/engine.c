@@ -65,10 +65,11 @@ void shca_engine_run(struct shca_engine *engine)
 	shca_engine_unlock(engine);
 }
 
+/* The slice is a worker's: nothing bounds how many timers one softirq runs. */
 void shca_engine_expire(struct shca_engine *engine)
 {
 	atomic_or(PENDING_TIMER, &engine->pending);
-	shca_engine_run(engine);
+	shca_env_wake(engine);
 }
 
 /* Run slices here until the engine has nothing to do. May sleep. */

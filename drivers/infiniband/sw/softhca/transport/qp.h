@@ -41,8 +41,10 @@ struct shca_requester {
 	u32 unacked_psn;
 	u32 next_psn;
 	u32 unsent_psn;			/* ahead of @next_psn after going back */
+	u32 executed_psn;		/* ahead of @unacked_psn if responses were lost */
 	u8 retries;
 	u8 rnr_retries;
+	u8 rnr_naks;			/* since the last progress */
 	bool gone_back;			/* since the last progress */
 	bool draining;
 	struct shca_recovery recovery;

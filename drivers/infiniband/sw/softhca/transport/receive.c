@@ -51,7 +51,7 @@ static bool overtakes_reply(const struct shca_qp *qp, const struct shca_pkt *pkt
 	const struct shca_pkt *reply = &qp->responder.reply.run;
 
 	return pkt->verb == SHCA_READ && reply->verb == SHCA_READ_RESPONSE &&
-	       shca_psn_diff(pkt->psn, reply->psn + reply->npkts) < 0 && shca_qp_accepts(qp, pkt);
+	       shca_psn_diff(pkt->psn, reply->psn + reply->npkts) < 0;
 }
 
 static void handle_frame(struct shca_qp *qp, struct shca_frame *frame)
@@ -62,9 +62,11 @@ static void handle_frame(struct shca_qp *qp, struct shca_frame *frame)
 	struct shca_reply reply;
 	struct shca_route route;
 	struct shca_pkt pkt;
+	bool wanted;
 
 	payload = shca_cursor_plain(shca_pkt_parse(frame, &route, &pkt), 0);
-	if (payload.buf && (!behind_reply || overtakes_reply(qp, &pkt))) {
+	wanted = payload.buf && shca_qp_accepts(qp, &pkt);
+	if (wanted && (!behind_reply || overtakes_reply(qp, &pkt))) {
 		shca_engine_charge(&resp->engine, pkt.len);
 		if (shca_respond(qp, &pkt, &payload, &reply, false)) {
 			resp->reply = reply;
@@ -78,7 +80,7 @@ static void handle_frame(struct shca_qp *qp, struct shca_frame *frame)
 	}
 
 	shca_engine_charge(&resp->engine, 0);
-	if (payload.buf && resp->held_count < SHCA_INBOX_FRAMES) {
+	if (wanted && resp->held_count < SHCA_INBOX_FRAMES) {
 		list_add_tail(&frame->node, &resp->held);
 		resp->held_count++;
 	} else {

@@ -126,14 +126,15 @@ static const struct shca_path *address(struct shca_qp *qp, const struct shca_swr
 	return &ah->path;
 }
 
-/* @npkts packets of @wr have gone. A READ's one packet stands for all its responses. */
-static void advance(struct shca_qp *qp, struct shca_swr *wr, u32 npkts)
+/* @npkts packets of @run have gone. A READ's one packet stands for all that it asks for. */
+static void advance(struct shca_qp *qp, struct shca_swr *wr, const struct shca_pkt *run, u32 npkts)
 {
 	struct shca_requester *req = &qp->requester;
 
 	if (!npkts)
 		return;
-	req->next_psn = wr->type->answered ? shca_swr_end(wr) : req->next_psn + npkts;
+	req->next_psn += run->verb == SHCA_READ ? shca_packets_for(run->dma_len, qp->attr.mtu) :
+						  npkts;
 	if (shca_psn_before(req->unsent_psn, req->next_psn))
 		WRITE_ONCE(req->unsent_psn, req->next_psn);
 	if (qp->service != SHCA_RC)
@@ -142,29 +143,50 @@ static void advance(struct shca_qp *qp, struct shca_swr *wr, u32 npkts)
 		req->next_wr = shca_flight_after(qp, wr);
 }
 
-static bool send_on_wire(struct shca_qp *qp, struct shca_swr *wr, const struct shca_path *path,
-			 const struct shca_pkt *rest, struct shca_cursor *payload)
+/*
+ * A READ goes out whole, and its responses come as fast as the peer can send
+ * them. If that has overrun a queue on the way, asking for all the rest would
+ * overrun it again. So once the peer is known to have executed the READ, a
+ * duplicate asks for one window of it. The next waits for that to arrive, since
+ * rxe refuses a duplicate that starts before the previous one.
+ */
+static bool limit_reread(struct shca_qp *qp, const struct shca_swr *wr, struct shca_pkt *run,
+			 u32 room)
 {
 	struct shca_requester *req = &qp->requester;
-	u32 limit = shca_engine_packets(&req->engine, qp->attr.mtu);
+
+	if (!shca_psn_before(wr->psn, req->executed_psn))
+		return true;
+	run->dma_len = min(run->dma_len, room * qp->attr.mtu);
+	return req->next_psn == wr->psn || req->next_psn == req->unacked_psn;
+}
+
+/* Cut @run down to what the congestion window allows. Returns false if that is nothing. */
+static bool fit_window(struct shca_qp *qp, const struct shca_swr *wr, struct shca_pkt *run)
+{
+	struct shca_requester *req = &qp->requester;
 	u32 outstanding = req->next_psn - req->unacked_psn;
 	u32 window = shca_recovery_window(&req->recovery);
-	struct shca_pkt run;
+
+	if (outstanding >= window)
+		return false;
+	shca_pkt_trim(run, window - outstanding, qp->attr.mtu);
+	run->flags |= SHCA_ACK_REQ;
+	return run->verb != SHCA_READ || limit_reread(qp, wr, run, window - outstanding);
+}
+
+static bool send_on_wire(struct shca_qp *qp, struct shca_swr *wr, const struct shca_path *path,
+			 struct shca_pkt *run, struct shca_cursor *payload)
+{
+	struct shca_requester *req = &qp->requester;
 	u32 sent;
 
-	if (qp->service == SHCA_RC) {
-		if (outstanding >= window)
-			return false;
-		limit = min(limit, window - outstanding);
-	}
-	shca_pkt_head(rest, &run, limit, qp->attr.mtu);
-	if (qp->service == SHCA_RC)
-		run.flags |= SHCA_ACK_REQ;
-
-	sent = shca_send_run(qp, &req->engine, path, &run, payload);
-	if (qp->service == SHCA_RC && sent == run.npkts)
+	if (qp->service == SHCA_RC && !fit_window(qp, wr, run))
+		return false;
+	sent = shca_send_run(qp, &req->engine, path, run, payload);
+	if (qp->service == SHCA_RC && sent == run->npkts)
 		shca_recovery_sent(&req->recovery, req->next_psn + sent - 1);
-	advance(qp, wr, sent);
+	advance(qp, wr, run, sent);
 	return true;
 }
 
@@ -191,30 +213,28 @@ static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer,
 
 /* One copy, with no frame and no CRC. The verdict comes back at once. */
 static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp *peer,
-			 const struct shca_pkt *rest, struct shca_cursor *payload)
+			 struct shca_pkt *run, struct shca_cursor *payload)
 {
 	struct shca_requester *req = &qp->requester;
 	struct shca_reply reply;
-	struct shca_pkt run;
 	bool answered;
 
 	/* The last run went unanswered, or took the wire. */
 	if (req->next_psn != req->unacked_psn)
 		return false;
 
-	shca_pkt_head(rest, &run, shca_engine_packets(&req->engine, qp->attr.mtu), qp->attr.mtu);
-	run.flags |= SHCA_ACK_REQ;
+	run->flags |= SHCA_ACK_REQ;
 	shca_count(qp->hca, SHCA_LOCAL_REQUESTS);
 
 	spin_lock(&peer->responder.engine.lock);
-	answered = shca_respond(peer, &run, payload, &reply, true);
+	answered = shca_respond(peer, run, payload, &reply, true);
 	if (!payload->faulted)
-		advance(qp, wr, run.npkts);
+		advance(qp, wr, run, run->npkts);
 	if (answered)
 		take_local_reply(qp, peer, &reply);
 	shca_engine_unlock(&peer->responder.engine);
 
-	shca_engine_charge(&req->engine, run.len);
+	shca_engine_charge(&req->engine, run->len);
 	return true;
 }
 
@@ -223,22 +243,23 @@ static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
 	const struct shca_path *path;
 	struct shca_cursor payload;
 	struct shca_qp *peer;
-	struct shca_pkt rest;
+	struct shca_pkt run;
 	bool sent;
 
-	describe(qp, wr, &rest, &payload);
-	path = address(qp, wr, &rest);
+	describe(qp, wr, &run, &payload);
+	path = address(qp, wr, &run);
 	if (!path) {
 		wr->status = IB_WC_LOC_QP_OP_ERR;
 		return true;
 	}
-	rest.route = &path->route;
+	run.route = &path->route;
+	shca_pkt_trim(&run, shca_engine_packets(&qp->requester.engine, qp->attr.mtu), qp->attr.mtu);
 
-	peer = shca_env_local_peer(qp->hca, path, rest.dest_qpn, &rest.vlan);
+	peer = shca_env_local_peer(qp->hca, path, run.dest_qpn, &run.vlan);
 	if (peer)
-		sent = send_locally(qp, wr, peer, &rest, &payload);
+		sent = send_locally(qp, wr, peer, &run, &payload);
 	else
-		sent = send_on_wire(qp, wr, path, &rest, &payload);
+		sent = send_on_wire(qp, wr, path, &run, &payload);
 
 	/* A run whose payload faults gets no answer, so @wr has not completed. */
 	if (payload.faulted)

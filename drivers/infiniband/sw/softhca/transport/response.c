@@ -4,6 +4,15 @@
 
 #define RNR_RETRY_FOR_EVER 7
 
+/*
+ * The peer's RNR timer is only a minimum, and may be 10 us. Asking that often
+ * for ever would cost a CPU, so the wait doubles with every fourth NAK in a
+ * row, up to 82 ms. That keeps it to about a quarter of the time waited so far.
+ */
+#define RNR_BACKOFF_NS		(10 * NSEC_PER_USEC)
+#define RNR_NAKS_PER_DOUBLING	4
+#define RNR_DOUBLINGS		13
+
 static void progress(struct shca_qp *qp, u32 npkts)
 {
 	struct shca_requester *req = &qp->requester;
@@ -11,6 +20,7 @@ static void progress(struct shca_qp *qp, u32 npkts)
 	req->unacked_psn += npkts;
 	req->retries = qp->attr.retry_cnt;
 	req->rnr_retries = qp->attr.rnr_retry;
+	req->rnr_naks = 0;
 	req->gone_back = false;
 	shca_recovery_progress(&req->recovery, npkts);
 
@@ -56,7 +66,7 @@ static void report_gap(struct shca_qp *qp, enum shca_counter counter)
 {
 	struct shca_requester *req = &qp->requester;
 
-	if (req->gone_back || req->engine.paused_until || !shca_requester_active(qp))
+	if (req->gone_back || req->next_psn == req->unacked_psn || !shca_requester_active(qp))
 		return;
 	shca_count(qp->hca, counter);
 	shca_recovery_loss(&req->recovery);
@@ -67,6 +77,7 @@ static void report_gap(struct shca_qp *qp, enum shca_counter counter)
 static void handle_rnr(struct shca_qp *qp, u8 timer)
 {
 	struct shca_requester *req = &qp->requester;
+	u64 backoff = RNR_BACKOFF_NS << req->rnr_naks / RNR_NAKS_PER_DOUBLING;
 
 	/* Nothing has been sent since the last one, so this is its duplicate. */
 	if (req->next_psn == req->unacked_psn)
@@ -79,13 +90,15 @@ static void handle_rnr(struct shca_qp *qp, u8 timer)
 	}
 	if (qp->attr.rnr_retry != RNR_RETRY_FOR_EVER)
 		req->rnr_retries--;
+	if (req->rnr_naks < RNR_DOUBLINGS * RNR_NAKS_PER_DOUBLING)
+		req->rnr_naks++;
 
 	/* The peer is alive, which is all that the other counter doubts. */
 	req->retries = qp->attr.retry_cnt;
 	shca_recovery_loss(&req->recovery);
 	shca_recovery_stop(&req->recovery);
 	shca_flight_rewind(qp);
-	shca_engine_pause(&req->engine, shca_rnr_delay(timer));
+	shca_engine_pause(&req->engine, max(shca_rnr_delay(timer), backoff));
 }
 
 static void handle_nak(struct shca_qp *qp, u8 syndrome)
@@ -117,8 +130,9 @@ static bool answer_fits(const struct shca_qp *qp, const struct shca_swr *wr,
 
 	switch (wr->type->verb) {
 	case SHCA_READ:
+		/* The answer to a duplicate may end before the READ does. */
 		return run->verb == SHCA_READ_RESPONSE && run->npkts <= left &&
-		       last == (run->npkts == left) &&
+		       (last || run->npkts < left) &&
 		       run->len == min(run->npkts * qp->attr.mtu, wr->len - offset);
 	case SHCA_CMP_SWAP:
 	case SHCA_FETCH_ADD:
@@ -174,6 +188,8 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 		return;
 	/* A NAK is for the packet that is missing, but was sent for a later one. */
 	shca_recovery_heard(&req->recovery, kind == SHCA_AETH_ACK ? psn : req->unsent_psn);
+	if (shca_psn_before(req->executed_psn, psn + (kind == SHCA_AETH_ACK)))
+		req->executed_psn = psn + (kind == SHCA_AETH_ACK);
 
 	/* An ACK covers its own PSN. Any other response covers those before it. */
 	if (!acknowledge(qp, psn + is_ack))

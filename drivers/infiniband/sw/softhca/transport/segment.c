@@ -8,6 +8,8 @@
 #define PAUSE_DOUBLINGS	5
 #define REFUSALS_MAX	64
 
+#define OVERTAKE_PAUSE_NS (50 * NSEC_PER_USEC)
+
 /*
  * A packet that the local stack refuses is offered again after a pause. A
  * stack that refuses for too long is a broken link: from then on its refusals
@@ -64,11 +66,18 @@ u32 shca_send_run(struct shca_qp *qp, struct shca_engine *engine, const struct s
 
 	lockdep_assert_held(&engine->lock);
 
+	if (!shca_env_xmit_ready(engine)) {
+		shca_engine_pause(engine, OVERTAKE_PAUSE_NS);
+		return 0;
+	}
+
 	rest.route = &path->route;
 	for (;;) {
 		shca_pkt_head(&rest, &pkt, 1, qp->attr.mtu);
 		if (!send_packet(qp, engine, path, &pkt, payload) || ++sent == run->npkts)
-			return sent;
+			break;
 		shca_pkt_skip(&rest, 1, qp->attr.mtu);
 	}
+	shca_env_xmit_done(engine);
+	return sent;
 }

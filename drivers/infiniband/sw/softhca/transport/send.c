@@ -134,6 +134,8 @@ void shca_requester_start(struct shca_qp *qp)
 	req->unacked_psn = qp->attr.sq_psn;
 	req->next_psn = qp->attr.sq_psn;
 	req->unsent_psn = qp->attr.sq_psn;
+	req->executed_psn = qp->attr.sq_psn;
+	req->rnr_naks = 0;
 	req->retries = qp->attr.retry_cnt;
 	req->rnr_retries = qp->attr.rnr_retry;
 	req->gone_back = false;

@@ -14,15 +14,20 @@
 #define FETH_LEVEL	0x03
 #define FETH_LEVEL_SHIFT 4
 
-/* The first @npkts packets of @run, or all of it if it has no more. */
+/* Keep the first @npkts packets of @run, or all of it if it has no more. */
+void shca_pkt_trim(struct shca_pkt *run, u32 npkts, u32 mtu)
+{
+	if (npkts >= run->npkts)
+		return;
+	run->flags &= SHCA_FIRST;
+	run->npkts = npkts;
+	run->len = npkts * mtu;
+}
+
 void shca_pkt_head(const struct shca_pkt *run, struct shca_pkt *head, u32 npkts, u32 mtu)
 {
 	*head = *run;
-	if (npkts >= run->npkts)
-		return;
-	head->flags &= SHCA_FIRST;
-	head->npkts = npkts;
-	head->len = npkts * mtu;
+	shca_pkt_trim(head, npkts, mtu);
 }
 
 /* Drop packets from the start of @run, which must have more than that. */

@@ -85,6 +85,7 @@ static inline u32 shca_packets_for(u32 len, u32 mtu)
 	return len ? (len - 1) / mtu + 1 : 1;
 }
 
+void shca_pkt_trim(struct shca_pkt *run, u32 npkts, u32 mtu);
 void shca_pkt_head(const struct shca_pkt *run, struct shca_pkt *head, u32 npkts, u32 mtu);
 void shca_pkt_skip(struct shca_pkt *run, u32 npkts, u32 mtu);
 bool shca_pkt_fits_mtu(const struct shca_pkt *run, u32 mtu);
