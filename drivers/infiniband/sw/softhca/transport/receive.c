@@ -45,12 +45,12 @@ static void drop_held(struct shca_responder *resp)
 	resp->held_count = 0;
 }
 
-/* The requester has missed a response, and asks again from there. */
+/* The requester has missed a response, and ignores all others until it has that one. */
 static bool overtakes_reply(const struct shca_qp *qp, const struct shca_pkt *pkt)
 {
 	const struct shca_pkt *reply = &qp->responder.reply.run;
 
-	return pkt->verb == SHCA_READ && reply->verb == SHCA_READ_RESPONSE &&
+	return reply->verb == SHCA_READ_RESPONSE &&
 	       shca_psn_diff(pkt->psn, reply->psn + reply->npkts) < 0;
 }
 

@@ -124,6 +124,9 @@ enum shca_overdue shca_recovery_check(struct shca_recovery *rec)
 		rec->probes = PROBES_MAX;
 	} else if (rec->probe_at && now >= rec->probe_at) {
 		overdue = SHCA_PROBE_DUE;
+		/* The peer may only be slow, so the threshold stays and slow start undoes this. */
+		if (!rec->probes)
+			rec->window = max(rec->window / 2, WINDOW_MIN);
 		rec->timed_at = 0;
 		rec->probes++;
 	} else {

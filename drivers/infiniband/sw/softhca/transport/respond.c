@@ -230,6 +230,9 @@ bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cu
 		shca_count(qp->hca, SHCA_RX_DROPPED);
 		return false;
 	}
+	/* The requester has left the wire, and may give up a READ's key once this is answered. */
+	if (local && resp->replying && resp->reply.run.len)
+		resp->replying = false;
 	if (!resp->established) {
 		resp->established = true;
 		if (qp->service != SHCA_UD && shca_qp_state(qp) == IB_QPS_RTR)

@@ -51,7 +51,8 @@ static void await_responses(struct shca_qp *qp)
 			shca_env_qp_event(qp, IB_EVENT_SQ_DRAINED);
 	}
 
-	if (req->next_psn == req->unacked_psn)
+	/* A run that back-pressure has cut short has not yet asked for its ACK. */
+	if (req->next_psn == req->unacked_psn || req->engine.paused_until)
 		return;
 	/* A program that allows no retry gets no probe either. */
 	when = shca_recovery_wait(&req->recovery, qp->attr.timeout, qp->attr.retry_cnt);
