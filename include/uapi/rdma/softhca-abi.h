@@ -20,6 +20,12 @@
 /* The methods that softhca adds to UVERBS_OBJECT_QP. */
 enum softhca_qp_methods {
 	SOFTHCA_METHOD_QP_DOORBELL = (1U << UVERBS_ID_NS_SHIFT),
+	/* From now on, a bad key costs one request, if the peer has asked for that too. */
+	SOFTHCA_METHOD_QP_TOLERATE,
+};
+
+enum softhca_qp_tolerate_attrs {
+	SOFTHCA_ATTR_QP_TOLERATE_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
 };
 
 enum softhca_qp_doorbell_attrs {
@@ -31,6 +37,12 @@ enum softhca_mr_methods {
 	SOFTHCA_METHOD_MR_EXPORT = (1U << UVERBS_ID_NS_SHIFT),
 	SOFTHCA_METHOD_MR_REVOKE,
 	SOFTHCA_METHOD_MR_WATCH,
+	/* Ends the remote rights of the MR's own key. */
+	SOFTHCA_METHOD_MR_FENCE,
+};
+
+enum softhca_mr_fence_attrs {
+	SOFTHCA_ATTR_MR_FENCE_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
 };
 
 enum softhca_mr_export_attrs {
@@ -74,6 +86,85 @@ enum softhca_revoke_reason {
 struct softhca_revoke_event {
 	__u32 reason;
 	__u32 reserved[7];
+};
+
+/* A ticket is armed again and again, each time under a new key that ends. */
+enum softhca_objects {
+	SOFTHCA_OBJECT_TICKET = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+enum softhca_ticket_methods {
+	SOFTHCA_METHOD_TICKET_CREATE = (1U << UVERBS_ID_NS_SHIFT),
+	SOFTHCA_METHOD_TICKET_DESTROY,
+	SOFTHCA_METHOD_TICKET_ISSUE,
+	SOFTHCA_METHOD_TICKET_ARM,
+	SOFTHCA_METHOD_TICKET_EXTEND,
+	SOFTHCA_METHOD_TICKET_REVOKE,
+};
+
+/* Every method takes the handle. */
+enum softhca_ticket_attrs {
+	SOFTHCA_ATTR_TICKET_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+	SOFTHCA_ATTR_TICKET_PD,		/* create */
+	SOFTHCA_ATTR_TICKET_CQ,		/* create */
+	SOFTHCA_ATTR_TICKET_RESP_KEYS,	/* create, issue; out: struct softhca_ticket_keys */
+	SOFTHCA_ATTR_TICKET_ARM,	/* arm; in: struct softhca_arm */
+	SOFTHCA_ATTR_TICKET_KEY,	/* extend, revoke; in: __u32 */
+	SOFTHCA_ATTR_TICKET_LEASE,	/* extend; in: __u64, nanoseconds from now */
+};
+
+#define SOFTHCA_TICKET_KEYS 32
+
+/*
+ * A ticket's next keys, known ahead so that an arm can be posted together with
+ * the message that carries its key. They are armed in this order, each at most
+ * once, and any may be left out. A new issue withdraws those that are left.
+ */
+struct softhca_ticket_keys {
+	__u32 key[SOFTHCA_TICKET_KEYS];
+	__aligned_u64 reserved[2];
+};
+
+enum softhca_arm_flags {
+	/* Requests don't spend the key. It ends with its lease, or by revocation. */
+	SOFTHCA_ARM_MANY_USES = 1 << 0,
+	/* The peer addresses the first byte as zero. */
+	SOFTHCA_ARM_ZERO_BASED = 1 << 1,
+};
+
+/* The longest use-once key that allows READ, whose answer has to be kept. */
+#define SOFTHCA_MAX_ONCE_READ	(16U << 20)
+#define SOFTHCA_MAX_LEASE_NS	((__u64)1 << 62)
+
+struct softhca_arm {
+	__aligned_u64 end_wr_id;	/* for the completion that tells of the key's end */
+	__aligned_u64 addr;
+	__aligned_u64 length;
+	__aligned_u64 lease_ns;		/* from when it is armed; zero for no deadline */
+	__u32 key;
+	__u32 lkey;			/* of the MR */
+	__u32 access;			/* IB_UVERBS_ACCESS_REMOTE_* */
+	__u32 flags;
+	__aligned_u64 reserved[2];
+};
+
+/* A send request with a struct softhca_arm in place of wr.wr. It completes as a bind does. */
+#define SOFTHCA_WR_ARM 0xf0
+
+/*
+ * The completion that ends a key, with IBV_WC_DRIVER1 as its opcode. It is a
+ * success, has the key as its invalidated rkey, and one of these in vendor_err.
+ * Its qp_num is that of the QP that used the key or began to, or else zero, and
+ * the byte_len of a key that was used is the request's length.
+ */
+#define SOFTHCA_WC_KEY_END 135
+
+enum softhca_key_end {
+	SOFTHCA_KEY_USED = 1,
+	SOFTHCA_KEY_EXPIRED,
+	SOFTHCA_KEY_REVOKED,
+	/* A request had begun, and may have moved any part of its data. */
+	SOFTHCA_KEY_CUT_OFF,
 };
 
 enum softhca_ring_flags {

@@ -2,7 +2,7 @@
 /*
  * All that the portable folders (wire, queue, mem, transport) know of the
  * outside. The header included below supplies the kernel's basic types and
- * idioms, the verbs enums and struct shca_env_engine. In the module, host/,
+ * idioms, the verbs enums and the struct shca_env_* types. In the module, host/,
  * net/ and verbs/ define the functions; in user space, tests/env does.
  *
  * None of these functions sleeps or calls back into the portable code.
@@ -22,6 +22,7 @@ struct shca_hca;
 struct shca_path;
 struct shca_qp;
 struct shca_rq;
+struct shca_ticket;
 
 /* One packet in one piece, from the IP header to the ICRC. */
 struct shca_frame {
@@ -40,15 +41,21 @@ enum shca_tx_result {
 /* Monotonic nanoseconds, never zero. */
 u64 shca_env_now(void);
 u32 shca_env_random(void);
+/* A pseudorandom function: without @secret, no result says anything of another. */
+u32 shca_env_hash(const u32 secret[4], u32 value);
 
 /* May return NULL at any time. */
 void *shca_env_alloc(size_t size);
+/* The same, charged to whoever made @qp. */
+void *shca_env_alloc_for(struct shca_qp *qp, size_t size);
 void shca_env_free(void *ptr);
 
 /* Call shca_engine_run() soon, from another context. */
 void shca_env_wake(struct shca_engine *engine);
 /* Call shca_engine_expire() at @when, in place of any earlier request. */
 void shca_env_set_timer(struct shca_engine *engine, u64 when);
+/* Likewise for shca_ticket_expire(), which is called with bottom halves enabled. */
+void shca_env_set_lease(struct shca_ticket *ticket, u64 when);
 
 struct shca_frame *shca_env_frame_alloc(u32 len);
 void shca_env_frame_free(struct shca_frame *frame);

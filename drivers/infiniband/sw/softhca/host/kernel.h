@@ -31,4 +31,9 @@ struct shca_env_engine {
 	u32 tx_mark;
 };
 
+struct shca_env_lease {
+	struct work_struct work;
+	struct hrtimer timer;
+};
+
 #endif /* SHCA_HOST_KERNEL_H */

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Time, memory and a place to run, for the engines. */
+/* Time, memory and a place to run, for the engines and for leases. */
 #include <linux/random.h>
+#include <linux/siphash.h>
 #include <linux/slab.h>
 
 #include "compat.h"
@@ -16,6 +17,14 @@ u64 shca_env_now(void)
 u32 shca_env_random(void)
 {
 	return get_random_u32();
+}
+
+u32 shca_env_hash(const u32 secret[4], u32 value)
+{
+	siphash_key_t key;
+
+	memcpy(&key, secret, sizeof(key));
+	return siphash_1u32(value, &key);
 }
 
 void *shca_env_alloc(size_t size)
@@ -66,6 +75,35 @@ void shca_worker_detach(struct shca_engine *engine)
 {
 	hrtimer_cancel(&engine->env.timer);
 	disable_work_sync(&engine->env.work);
+}
+
+void shca_env_set_lease(struct shca_ticket *ticket, u64 when)
+{
+	hrtimer_start(&ticket->env.timer, ns_to_ktime(when), HRTIMER_MODE_ABS_SOFT);
+}
+
+static void lease_work(struct work_struct *work)
+{
+	shca_ticket_expire(container_of(work, struct shca_ticket, env.work));
+}
+
+static enum hrtimer_restart lease_timer(struct hrtimer *timer)
+{
+	queue_work(workers, &container_of(timer, struct shca_env_lease, timer)->work);
+	return HRTIMER_NORESTART;
+}
+
+void shca_lease_attach(struct shca_ticket *ticket)
+{
+	INIT_WORK(&ticket->env.work, lease_work);
+	hrtimer_setup(&ticket->env.timer, lease_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+}
+
+/* After shca_ticket_retire(), which sees to it that no timer is set again. */
+void shca_lease_detach(struct shca_ticket *ticket)
+{
+	hrtimer_cancel(&ticket->env.timer);
+	cancel_work_sync(&ticket->env.work);
 }
 
 /*

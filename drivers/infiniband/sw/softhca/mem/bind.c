@@ -3,22 +3,24 @@
 #include "mem/key.h"
 
 /* The tag is not compared: a bind or a registration is about to replace it. */
-static struct shca_key *find_key(struct shca_pd *pd, u32 value)
+struct shca_key *shca_key_find(struct shca_pd *pd, u32 value)
 {
-	struct shca_key *key = xa_load(pd->keys, shca_key_index(value));
+	struct shca_key *key = xa_load(pd->keys, shca_key_index(shca_key_unscramble(pd, value)));
 
 	lockdep_assert_held(&pd->lock);
-	return key && key->pd == pd && !key->retired ? key : NULL;
+	if (!key || key->pd != pd || key->retired)
+		return NULL;
+	return (key->kind == SHCA_KEY_TICKET) == !!(value & SHCA_KEY_SCRAMBLED) ? key : NULL;
 }
 
-static struct shca_key *find_valid_key(struct shca_pd *pd, u32 value)
+struct shca_key *shca_key_find_valid(struct shca_pd *pd, u32 value)
 {
-	struct shca_key *key = find_key(pd, value);
+	struct shca_key *key = shca_key_find(pd, value);
 
 	return key && key->value == value && shca_key_is_open(key) ? key : NULL;
 }
 
-static void unbind(struct shca_key *key)
+void shca_key_unbind(struct shca_key *key)
 {
 	shca_key_close(key);
 	if (key->region)
@@ -55,13 +57,13 @@ static bool window_takes(const struct shca_key *window, const struct shca_bind *
 
 static bool bind_locked(struct shca_accessor *who, const struct shca_bind *bind)
 {
-	struct shca_key *region = find_valid_key(who->pd, bind->region);
-	struct shca_key *window = find_key(who->pd, bind->window);
+	struct shca_key *region = shca_key_find_valid(who->pd, bind->region);
+	struct shca_key *window = shca_key_find(who->pd, bind->window);
 
 	if (!window_takes(window, bind) || (bind->length && !region_takes(region, bind)))
 		return false;
 
-	unbind(window);
+	shca_key_unbind(window);
 	set_tag(window, bind->new_key);
 	if (!bind->length)
 		return true;
@@ -93,7 +95,7 @@ bool shca_key_bind(struct shca_accessor *who, const struct shca_bind *bind)
 /* A registration that is still valid is replaced, behind the same fence as an invalidation. */
 static bool register_locked(struct shca_pd *pd, const struct shca_fast_reg *reg)
 {
-	struct shca_key *key = find_key(pd, reg->key);
+	struct shca_key *key = shca_key_find(pd, reg->key);
 	struct shca_fast_key *fast;
 	u64 size;
 
@@ -152,10 +154,10 @@ bool shca_key_invalidate(struct shca_accessor *who, u32 value, bool remote)
 	bool allowed;
 
 	spin_lock(&who->pd->lock);
-	key = find_key(who->pd, value);
+	key = shca_key_find(who->pd, value);
 	allowed = may_invalidate(key, who, value, remote);
 	if (allowed)
-		unbind(key);
+		shca_key_unbind(key);
 	spin_unlock(&who->pd->lock);
 	return allowed;
 }
@@ -169,7 +171,7 @@ void shca_accessor_unbind_all(struct shca_accessor *who)
 		spin_lock_bh(&who->pd->lock);
 		window = list_first_entry_or_null(&who->windows, struct shca_key, bound_node);
 		if (window)
-			unbind(window);
+			shca_key_unbind(window);
 		spin_unlock_bh(&who->pd->lock);
 		cond_resched();
 	} while (window);
@@ -187,7 +189,7 @@ int shca_key_retire(struct shca_key *key)
 	if (key->windows) {
 		err = -EBUSY;
 	} else {
-		unbind(key);
+		shca_key_unbind(key);
 		key->retired = true;
 	}
 	spin_unlock_bh(&key->pd->lock);

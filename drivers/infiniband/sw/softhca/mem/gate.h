@@ -39,6 +39,14 @@ static inline bool shca_gate_is_open(const struct shca_gate *gate)
 	return atomic_read(&gate->inside) >= 0;
 }
 
+/* True at this moment only. */
+static inline bool shca_gate_is_passable(const struct shca_gate *gate)
+{
+	while (gate && shca_gate_is_open(gate))
+		gate = gate->outer;
+	return !gate;
+}
+
 /* On return, no copy is inside, and none will enter. Several may close a gate at once. */
 static inline void shca_gate_close(struct shca_gate *gate)
 {

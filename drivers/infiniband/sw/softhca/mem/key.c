@@ -4,8 +4,12 @@
 
 void shca_pd_init(struct shca_pd *pd, struct xarray *keys)
 {
+	size_t i;
+
 	pd->keys = keys;
 	spin_lock_init(&pd->lock);
+	for (i = 0; i < ARRAY_SIZE(pd->secret); i++)
+		pd->secret[i] = shca_env_random();
 }
 
 void shca_accessor_init(struct shca_accessor *who, struct shca_pd *pd)
@@ -40,14 +44,19 @@ void shca_key_close(struct shca_key *key)
 	shca_gate_close(&key->gate);
 }
 
+/* The three fields that are read once can narrow while the gate is open. */
 static bool key_serves(const struct shca_key *key, const struct shca_accessor *who, u32 access)
 {
-	if ((key->access & access) != access)
+	const struct shca_accessor *only = READ_ONCE(key->bound_by);
+	u64 deadline = READ_ONCE(key->deadline);
+
+	if ((READ_ONCE(key->access) & access) != access || (only && only != who))
 		return false;
-	/* A window has no lkey. */
-	if (shca_key_is_window(key) && !(access & SHCA_ACCESS_REMOTE))
+	/* What is bound to a region has no lkey. */
+	if (key->region && !(access & SHCA_ACCESS_REMOTE))
 		return false;
-	return !key->bound_by || key->bound_by == who;
+	/* The timer that ends a lease may be late. This is not. */
+	return !deadline || shca_env_now() < deadline;
 }
 
 /*
@@ -56,7 +65,8 @@ static bool key_serves(const struct shca_key *key, const struct shca_accessor *w
  */
 struct shca_key *shca_key_enter(const struct shca_accessor *who, u32 value, u32 access)
 {
-	struct shca_key *key = xa_load(who->pd->keys, shca_key_index(value));
+	u32 index = shca_key_index(shca_key_unscramble(who->pd, value));
+	struct shca_key *key = xa_load(who->pd->keys, index);
 
 	if (!key || key->pd != who->pd || !shca_gate_enter(&key->gate))
 		return NULL;

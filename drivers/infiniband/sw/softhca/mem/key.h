@@ -10,10 +10,14 @@
 
 #include "mem/gate.h"
 
-/* A key is an index into the device's table, above a tag that its user may change. */
+/*
+ * A key is an index into the device's table, above a tag that its user may
+ * change. A ticket's key has those 31 bits scrambled, and the top bit set.
+ */
 #define SHCA_KEY_TAG_BITS	8
 #define SHCA_KEY_TAG_MASK	0xffU
-#define SHCA_KEY_MAX_INDEX	0xfffffeU
+#define SHCA_KEY_MAX_INDEX	0x7fffffU
+#define SHCA_KEY_SCRAMBLED	0x80000000U
 
 #define SHCA_ACCESS_REMOTE	(IB_ACCESS_REMOTE_READ | IB_ACCESS_REMOTE_WRITE | \
 				 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_FLUSH_GLOBAL | \
@@ -22,6 +26,7 @@
 struct shca_pd {
 	struct xarray *keys;
 	spinlock_t lock;	/* serialises changes to this PD's keys */
+	u32 secret[4];
 };
 
 /* Who presents a key: a QP or an SRQ. */
@@ -50,6 +55,7 @@ enum shca_key_kind {
 	SHCA_KEY_FAST,
 	SHCA_KEY_WINDOW_1,
 	SHCA_KEY_WINDOW_2,
+	SHCA_KEY_TICKET,
 };
 
 struct shca_key {
@@ -60,10 +66,12 @@ struct shca_key {
 	bool retired;
 	struct shca_pd *pd;
 	struct shca_extent extent;
+	u64 deadline;				/* of a lease, or zero */
 
-	u32 windows;				/* bound to this region */
+	u32 lendable;				/* the rights that this region gives tickets */
+	u32 windows;				/* and tickets, bound to this region */
 	struct shca_key *region;		/* that this window is bound to */
-	struct shca_accessor *bound_by;		/* the only QP that a type 2 window serves */
+	struct shca_accessor *bound_by;		/* the only QP that it serves, if any */
 	struct list_head bound_node;
 	struct rcu_head rcu;
 };
@@ -147,7 +155,14 @@ void shca_key_close(struct shca_key *key);
 struct shca_key *shca_key_enter(const struct shca_accessor *who, u32 value, u32 access);
 bool shca_key_allows(const struct shca_accessor *who, u32 value, u32 access, u64 addr, u64 len);
 
+/* scramble.c */
+u32 shca_key_scramble(const struct shca_pd *pd, u32 plain);
+u32 shca_key_unscramble(const struct shca_pd *pd, u32 value);
+
 /* bind.c */
+struct shca_key *shca_key_find(struct shca_pd *pd, u32 value);
+struct shca_key *shca_key_find_valid(struct shca_pd *pd, u32 value);
+void shca_key_unbind(struct shca_key *key);
 bool shca_key_bind(struct shca_accessor *who, const struct shca_bind *bind);
 bool shca_key_register(struct shca_accessor *who, const struct shca_fast_reg *reg);
 bool shca_key_invalidate(struct shca_accessor *who, u32 value, bool remote);

@@ -27,6 +27,7 @@ static void encode_user(struct ib_uverbs_wc *wc, const struct shca_cqe *cqe)
 		.wr_id = cqe->wr_id,
 		.status = cqe->status,
 		.opcode = cqe->opcode,
+		.vendor_err = cqe->vendor_err,
 		.byte_len = cqe->byte_len,
 		.ex.imm_data = cqe->imm,
 		.qp_num = cqe->qpn,

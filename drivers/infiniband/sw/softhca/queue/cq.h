@@ -20,6 +20,7 @@ struct shca_cqe {
 	u16 vlan;
 	u8 status;
 	u8 opcode;
+	u8 vendor_err;
 	bool ipv4;
 	bool solicited;
 };

@@ -9,6 +9,8 @@
 
 #define SEND_FLAGS (IB_SEND_FENCE | IB_SEND_SIGNALED | IB_SEND_SOLICITED | IB_SEND_INLINE)
 
+static_assert(sizeof(struct softhca_arm) <= sizeof(((struct rxe_send_wr *)NULL)->wr));
+
 static const struct shca_wr_type types[] = {
 	{ IB_WR_SEND, SHCA_SEND, 0, IB_WC_SEND, RC_UC_UD, .gathers = true },
 	{ IB_WR_RDMA_WRITE, SHCA_WRITE, 0, IB_WC_RDMA_WRITE, RC_UC, .gathers = true },
@@ -26,6 +28,7 @@ static const struct shca_wr_type types[] = {
 	{ IB_WR_LOCAL_INV, SHCA_NO_VERB, 0, IB_WC_LOCAL_INV, RC_UC },
 	{ IB_WR_BIND_MW, SHCA_NO_VERB, 0, IB_WC_BIND_MW, RC_UC },
 	{ IB_WR_REG_MR, SHCA_NO_VERB, 0, IB_WC_REG_MR, RC_UC },
+	{ SOFTHCA_WR_ARM, SHCA_NO_VERB, 0, IB_WC_BIND_MW, RC_UC_UD },
 };
 
 /* Stands in for an opcode that is refused, so that a request always has a type. */
@@ -93,6 +96,9 @@ static void decode_operands(struct shca_swr *wr, const struct rxe_send_wr *from,
 			.new_key = from->wr.mw.rkey,
 			.access = from->wr.mw.access,
 		};
+		break;
+	case SOFTHCA_WR_ARM:
+		memcpy(&wr->arm, &from->wr, sizeof(wr->arm));
 		break;
 	}
 }

@@ -47,6 +47,7 @@ struct shca_swr {
 		} flush;
 		struct shca_bind bind;
 		struct shca_fast_reg reg;
+		struct softhca_arm arm;
 	};
 	u32 len;
 	u32 psn;
@@ -55,6 +56,7 @@ struct shca_swr {
 	u8 send_flags;
 	u8 status;
 	bool started;
+	bool refused;	/* by a tolerant peer, which waits to hear that we know */
 	/* With IB_SEND_INLINE, @len bytes of payload instead. */
 	struct shca_sge sge[];
 };

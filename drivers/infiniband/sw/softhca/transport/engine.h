@@ -10,7 +10,8 @@
  *	the QP's mutex, in verbs/
  *	  send engine
  *	    receive engine, of any QP: the local link takes its peer's
- *	      PD, receive queue, CQ or inbox, one at a time
+ *	      PD, receive queue or inbox, one at a time
+ *	        CQ
  *
  * A receive engine never takes a send engine's lock. It wakes it instead.
  */

@@ -4,6 +4,8 @@
  * fails leaves the count of bytes received as it was, so it can be sent again.
  */
 #include "transport/responder.h"
+#include "transport/snapshot.h"
+#include "transport/ticket.h"
 
 /* A request that was taken stays with the QP until it completes, across dropped messages. */
 bool shca_receive_take(struct shca_qp *qp)
@@ -98,13 +100,47 @@ static enum shca_outcome check_range(struct shca_qp *qp, const struct shca_pkt *
 	return shca_sges_allowed(&qp->accessor, access, range, 1) ? SHCA_DONE : SHCA_BAD_RKEY;
 }
 
+/* No more of the current message will be taken. */
+void shca_abandon_message(struct shca_qp *qp)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	if (resp->claimed)
+		shca_ticket_cut_off(qp, resp->target.key);
+	resp->claimed = false;
+	resp->verb = SHCA_NO_VERB;
+}
+
+/* A use-once key is claimed last, so that a request that fails a check doesn't spend it. */
+static enum shca_outcome place_write(struct shca_qp *qp, const struct shca_pkt *run,
+				     struct shca_cursor *payload)
+{
+	struct shca_responder *resp = &qp->responder;
+	struct shca_cursor to = shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_WRITE,
+						  &resp->target, resp->received);
+
+	if (run->flags & SHCA_FIRST && resp->target.length &&
+	    !shca_ticket_claim(qp, resp->target.key, &resp->claimed))
+		return SHCA_BAD_RKEY;
+	if (!shca_copy(&to, payload, run->len)) {
+		if (resp->claimed)
+			shca_ticket_cut_off(qp, resp->target.key);
+		resp->claimed = false;
+		return to.faulted ? SHCA_BAD_RKEY : SHCA_UNREADABLE;
+	}
+	if (run->flags & SHCA_LAST && resp->claimed) {
+		shca_ticket_spend(qp, resp->target.key, resp->target.length);
+		resp->claimed = false;
+	}
+	return SHCA_DONE;
+}
+
 static enum shca_outcome do_write(struct shca_qp *qp, const struct shca_pkt *run,
 				  struct shca_cursor *payload, struct shca_reply *reply)
 {
 	struct shca_responder *resp = &qp->responder;
 	u32 end = resp->received + run->len;
 	enum shca_outcome outcome;
-	struct shca_cursor to;
 
 	if (run->flags & SHCA_FIRST) {
 		outcome = check_range(qp, run, IB_ACCESS_REMOTE_WRITE, &resp->target);
@@ -118,10 +154,9 @@ static enum shca_outcome do_write(struct shca_qp *qp, const struct shca_pkt *run
 	if (run->flags & SHCA_IMM && resp->wr->malformed)
 		return SHCA_BAD_WQE;
 
-	to = shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_WRITE, &resp->target,
-			       resp->received);
-	if (!shca_copy(&to, payload, run->len))
-		return to.faulted ? SHCA_BAD_RKEY : SHCA_UNREADABLE;
+	outcome = place_write(qp, run, payload);
+	if (outcome != SHCA_DONE)
+		return outcome;
 
 	resp->received = end;
 	if (run->flags & SHCA_IMM)
@@ -129,28 +164,44 @@ static enum shca_outcome do_write(struct shca_qp *qp, const struct shca_pkt *run
 	return SHCA_DONE;
 }
 
-/* Changes nothing but @reply, so it serves a duplicate too. */
-enum shca_outcome shca_execute_read(struct shca_qp *qp, const struct shca_pkt *run,
+static enum shca_outcome check_read(struct shca_qp *qp, const struct shca_pkt *run,
 				    struct shca_reply *reply)
 {
-	enum shca_outcome outcome;
-
 	if (run->len || !qp->attr.max_dest_rd_atomic)
 		return SHCA_INVALID;
-	outcome = check_range(qp, run, IB_ACCESS_REMOTE_READ, &reply->source);
-	if (outcome != SHCA_DONE)
-		return outcome;
-
 	reply->run.verb = SHCA_READ_RESPONSE;
 	reply->run.len = run->dma_len;
 	reply->run.npkts = shca_packets_for(run->dma_len, qp->attr.mtu);
-	return SHCA_DONE;
+	return check_range(qp, run, IB_ACCESS_REMOTE_READ, &reply->source);
+}
+
+static bool spends_key(struct shca_qp *qp, const struct shca_pkt *read)
+{
+	return read->dma_len && shca_ticket_is_for_one_use(qp, read->rkey);
 }
 
 static enum shca_outcome do_read(struct shca_qp *qp, const struct shca_pkt *run,
 				 struct shca_cursor *payload, struct shca_reply *reply)
 {
-	return shca_execute_read(qp, run, reply);
+	enum shca_outcome outcome = check_read(qp, run, reply);
+
+	if (outcome != SHCA_DONE || !spends_key(qp, run))
+		return outcome;
+	return shca_snapshot_begin(qp, run, reply);
+}
+
+/* A duplicate READ changes nothing but @reply. Above all, it is no use of a use-once key. */
+enum shca_outcome shca_execute_reread(struct shca_qp *qp, const struct shca_pkt *run,
+				      struct shca_reply *reply)
+{
+	enum shca_outcome outcome = check_read(qp, run, reply);
+
+	if (outcome == SHCA_INVALID)
+		return outcome;
+	reply->snapshot = shca_snapshot_find(qp, run);
+	if (reply->snapshot)
+		return SHCA_DONE;
+	return spends_key(qp, run) ? SHCA_BAD_RKEY : outcome;
 }
 
 static enum shca_outcome update_word(struct shca_qp *qp, const struct shca_pkt *run, u32 access,
@@ -158,11 +209,20 @@ static enum shca_outcome update_word(struct shca_qp *qp, const struct shca_pkt *
 {
 	struct shca_sge word = { .addr = run->va, .length = sizeof(u64), .key = run->rkey };
 	struct shca_cursor at = shca_cursor_keyed(&qp->accessor, access, &word, 0);
+	bool claimed;
 	int err;
 
 	if (!(qp->attr.access & access) || !IS_ALIGNED(run->va, sizeof(u64)))
 		return SHCA_INVALID;
+	if (!shca_sges_allowed(&qp->accessor, access, &word, 1) ||
+	    !shca_ticket_claim(qp, run->rkey, &claimed))
+		return SHCA_BAD_RKEY;
+
 	err = shca_atomic(&at, op, run->compare, value);
+	if (claimed && err)
+		shca_ticket_cut_off(qp, run->rkey);
+	else if (claimed)
+		shca_ticket_spend(qp, run->rkey, sizeof(u64));
 	if (err)
 		return err == -EACCES ? SHCA_BAD_RKEY : SHCA_INVALID;
 	return SHCA_DONE;

@@ -94,7 +94,8 @@ void shca_flight_retire(struct shca_qp *qp)
 			shca_flight_fail(qp, wr->status);
 		else if (wr->started &&
 			 !shca_psn_before(qp->requester.unacked_psn, shca_swr_end(wr)))
-			shca_flight_complete(qp, IB_WC_SUCCESS);
+			shca_flight_complete(qp, wr->refused ? IB_WC_REM_ACCESS_ERR :
+							       IB_WC_SUCCESS);
 		else
 			break;
 	}

@@ -50,11 +50,15 @@ struct shca_requester {
 	struct shca_recovery recovery;
 };
 
+struct shca_snapshot;
+
 /* The responder's verdict, as the packets that tell it to the requester. */
 struct shca_reply {
 	struct shca_pkt run;
 	struct shca_sge source;		/* of a READ's data */
+	struct shca_snapshot *snapshot;	/* of that data, if its key is for one use */
 	bool replay;			/* the request may be a stale duplicate */
+	bool tolerant;			/* a bad key costs only this request */
 };
 
 struct shca_responder {
@@ -64,6 +68,8 @@ struct shca_responder {
 	u32 received;			/* bytes of the current message */
 	u8 verb;			/* of the current message, if one has begun */
 	bool nak_sent;
+	bool refusing;			/* @psn, until the requester says to skip it */
+	bool claimed;			/* the key of @target, which is for one use */
 	bool established;
 	bool has_wr;
 	bool flushing;
@@ -74,6 +80,9 @@ struct shca_responder {
 	struct shca_reply reply;	/* what has yet to go on the wire */
 	struct list_head held;		/* requests that wait for it to go */
 	u32 held_count;
+
+	struct list_head snapshots;	/* oldest first */
+	u32 reads_and_atomics;		/* executed so far */
 
 	/* The latest atomics, since a duplicate gets the original answer. */
 	u32 atomics;
@@ -86,6 +95,7 @@ struct shca_qp {
 	u32 qpn;
 	u8 service;
 	bool signal_all;
+	bool tolerant;			/* set at any time, and never cleared */
 	/* An enum ib_qp_state. Either engine may turn it to an error. */
 	int state;
 	struct shca_qp_attr attr;

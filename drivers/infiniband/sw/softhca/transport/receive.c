@@ -8,6 +8,9 @@
  */
 #include "transport/responder.h"
 #include "transport/segment.h"
+#include "transport/snapshot.h"
+
+#define NO_MEMORY_PAUSE_NS NSEC_PER_MSEC
 
 static bool is_plain_ack(const struct shca_reply *reply)
 {
@@ -23,12 +26,21 @@ static bool reply_is_urgent(const struct shca_responder *resp)
 static void send_reply(struct shca_qp *qp)
 {
 	struct shca_responder *resp = &qp->responder;
-	struct shca_cursor data = shca_reply_data(qp, &resp->reply);
+	int err = resp->reply.snapshot ? shca_snapshot_take(qp, &resp->reply) : 0;
+	struct shca_cursor data;
 	struct shca_pkt run;
 	u32 sent;
 
+	if (err == -ENOMEM)
+		shca_engine_pause(&resp->engine, NO_MEMORY_PAUSE_NS);
+	else if (err)
+		shca_respond_read_fault(qp, &resp->reply);
+	if (err)
+		return;
+
 	shca_pkt_head(&resp->reply.run, &run, shca_engine_packets(&resp->engine, qp->attr.mtu),
 		      qp->attr.mtu);
+	data = shca_reply_data(qp, &resp->reply, &run);
 	sent = shca_send_run(qp, &resp->engine, &qp->attr.path, &run, &data);
 	if (sent == resp->reply.run.npkts) {
 		resp->replying = false;
@@ -129,6 +141,14 @@ static bool serve(struct shca_qp *qp)
 	       (resp->held_count && !reply_is_urgent(resp));
 }
 
+/* Nothing that has begun will be finished or repeated. */
+static void drop_unfinished(struct shca_qp *qp)
+{
+	drop_held(&qp->responder);
+	shca_abandon_message(qp);
+	shca_snapshots_drop(qp);
+}
+
 /* An SRQ's requests stay for its other QPs, but for the one that we had taken. */
 static bool flush(struct shca_qp *qp)
 {
@@ -140,7 +160,7 @@ static bool flush(struct shca_qp *qp)
 		resp->replying = false;
 	if (can_reply(resp))
 		send_reply(qp);
-	drop_held(resp);
+	drop_unfinished(qp);
 	shca_inbox_purge(&resp->engine.inbox);
 
 	if (!shared)
@@ -182,6 +202,7 @@ void shca_responder_init(struct shca_qp *qp, struct shca_rwr *wr)
 	spin_lock_init(&resp->engine.lock);
 	shca_engine_init(&resp->engine, receive_slice);
 	INIT_LIST_HEAD(&resp->held);
+	INIT_LIST_HEAD(&resp->snapshots);
 	resp->wr = wr;
 }
 
@@ -190,10 +211,10 @@ void shca_responder_reset(struct shca_qp *qp)
 	struct shca_responder *resp = &qp->responder;
 
 	shca_engine_reset(&resp->engine);
-	drop_held(resp);
+	drop_unfinished(qp);
 	resp->msn = 0;
 	resp->atomics = 0;
-	resp->verb = SHCA_NO_VERB;
+	resp->refusing = false;
 	resp->nak_sent = false;
 	resp->established = false;
 	resp->has_wr = false;

@@ -3,6 +3,8 @@
 #include "transport/requester.h"
 #include "transport/responder.h"
 #include "transport/segment.h"
+#include "transport/snapshot.h"
+#include "transport/ticket.h"
 
 /* In a request's Q_Key, this asks for the QP's own (IBA 10.2.5). */
 #define QKEY_OWN BIT(31)
@@ -42,6 +44,8 @@ static enum ib_wc_status run_local_part(struct shca_qp *qp, const struct shca_sw
 		return shca_key_bind(who, &wr->bind) ? IB_WC_SUCCESS : IB_WC_MW_BIND_ERR;
 	case IB_WR_REG_MR:
 		return shca_key_register(who, &wr->reg) ? IB_WC_SUCCESS : IB_WC_MW_BIND_ERR;
+	case SOFTHCA_WR_ARM:
+		return shca_ticket_arm(who->pd, NULL, &wr->arm) ? IB_WC_MW_BIND_ERR : IB_WC_SUCCESS;
 	case IB_WR_LOCAL_INV:
 		return shca_key_invalidate(who, wr->inv_rkey, false) ? IB_WC_SUCCESS :
 								       IB_WC_MW_BIND_ERR;
@@ -88,7 +92,16 @@ static void describe(struct shca_qp *qp, struct shca_swr *wr, struct shca_pkt *r
 		   shca_cursor_plain(wr->sge, offset) :
 		   shca_cursor_keyed(&qp->accessor, 0, wr->sge, offset);
 
-	if (wr->type->gathers) {
+	if (READ_ONCE(qp->tolerant))
+		run->flags |= SHCA_TOLERANT;
+
+	if (wr->refused) {
+		run->verb = SHCA_WRITE;
+		run->flags = SHCA_ONLY | SHCA_TOLERANT | SHCA_SKIP;
+		run->va = wr->npkts - done;
+		run->rkey = 0;
+		run->dma_len = 0;
+	} else if (wr->type->gathers) {
 		run->npkts = wr->npkts - done;
 		run->len = wr->len - offset;
 		if (done)
@@ -126,15 +139,18 @@ static const struct shca_path *address(struct shca_qp *qp, const struct shca_swr
 	return &ah->path;
 }
 
-/* @npkts packets of @run have gone. A READ's one packet stands for all that it asks for. */
+/* @npkts packets of @run have gone. The one packet of a READ or a skip stands for many PSNs. */
 static void advance(struct shca_qp *qp, struct shca_swr *wr, const struct shca_pkt *run, u32 npkts)
 {
 	struct shca_requester *req = &qp->requester;
 
 	if (!npkts)
 		return;
-	req->next_psn += run->verb == SHCA_READ ? shca_packets_for(run->dma_len, qp->attr.mtu) :
-						  npkts;
+	if (run->flags & SHCA_SKIP)
+		npkts = run->va;
+	else if (run->verb == SHCA_READ)
+		npkts = shca_packets_for(run->dma_len, qp->attr.mtu);
+	req->next_psn += npkts;
 	if (shca_psn_before(req->unsent_psn, req->next_psn))
 		WRITE_ONCE(req->unsent_psn, req->next_psn);
 	if (qp->service != SHCA_RC)
@@ -198,14 +214,17 @@ static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer,
 			     const struct shca_reply *reply)
 {
 	struct shca_requester *req = &qp->requester;
-	struct shca_cursor data = shca_reply_data(peer, reply);
 	u32 unacked = req->unacked_psn;
+	struct shca_cursor data;
 	struct shca_pkt run;
 
 	shca_pkt_head(&reply->run, &run, shca_engine_packets(&req->engine, peer->attr.mtu),
 		      peer->attr.mtu);
+	data = shca_reply_data(peer, reply, &run);
 	req->engine.budget -= run.len;
 	shca_response_handle(qp, &run, &data);
+	if (reply->snapshot && req->unacked_psn != unacked)
+		shca_snapshot_delivered(peer, reply, &run);
 	/* If the peer's key has just gone, asking again brings the NAK. */
 	if (req->unacked_psn != unacked || data.faulted)
 		shca_flight_rewind(qp);

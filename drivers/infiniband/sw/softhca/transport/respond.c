@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The responder's entry: which requests run, and what their sender is told (IBA 9.7, 9.8). */
 #include "transport/responder.h"
+#include "transport/snapshot.h"
 
 /* How each fatal outcome is reported: to the peer, and by a completion or else an event. */
 static const struct {
@@ -24,20 +25,40 @@ static void fail(struct shca_qp *qp, enum shca_outcome outcome)
 		shca_env_qp_event(qp, failures[outcome].event);
 }
 
+/* Make @reply an ACK or a NAK. What it knows of the request stays. */
 static void acknowledge(struct shca_qp *qp, struct shca_reply *reply, u32 psn, u8 syndrome)
 {
-	*reply = (struct shca_reply) {
-		.run = {
-			.service = SHCA_RC,
-			.verb = SHCA_ACK,
-			.flags = SHCA_ONLY,
-			.syndrome = syndrome,
-			.dest_qpn = qp->attr.dest_qpn,
-			.psn = psn & SHCA_PSN_MASK,
-			.npkts = 1,
-			.msn = qp->responder.msn,
-		},
+	reply->run = (struct shca_pkt) {
+		.service = SHCA_RC,
+		.verb = SHCA_ACK,
+		.flags = SHCA_ONLY,
+		.syndrome = syndrome,
+		.dest_qpn = qp->attr.dest_qpn,
+		.psn = psn & SHCA_PSN_MASK,
+		.npkts = 1,
+		.msn = qp->responder.msn,
 	};
+	reply->source = (struct shca_sge) {};
+	reply->snapshot = NULL;
+}
+
+/*
+ * Both ends have asked that a bad key cost only its request. ACKs are cumulative,
+ * so we stay at @psn until the requester has confirmed. A READ that we are past
+ * already needs no such care: no ACK stands in for its data.
+ */
+static void refuse_request(struct shca_qp *qp, struct shca_reply *reply, u32 psn)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	if (!reply->replay)
+		shca_count(qp->hca, SHCA_REFUSED_REQUESTS);
+	if (psn == resp->psn) {
+		shca_abandon_message(qp);
+		resp->refusing = true;
+		resp->nak_sent = true;
+	}
+	acknowledge(qp, reply, psn, SHCA_NAK_REFUSED);
 }
 
 /*
@@ -47,6 +68,10 @@ static void acknowledge(struct shca_qp *qp, struct shca_reply *reply, u32 psn, u
 static void refuse(struct shca_qp *qp, struct shca_reply *reply, u32 psn,
 		   enum shca_outcome outcome)
 {
+	if (outcome == SHCA_BAD_RKEY && reply->tolerant) {
+		refuse_request(qp, reply, psn);
+		return;
+	}
 	if (!reply->replay)
 		fail(qp, outcome);
 	acknowledge(qp, reply, psn, failures[outcome].nak);
@@ -95,7 +120,7 @@ static bool replay_read(struct shca_qp *qp, const struct shca_pkt *run, struct s
 	if (shca_packets_for(run->dma_len, qp->attr.mtu) > behind)
 		return false;
 	reply->replay = !local;
-	outcome = shca_execute_read(qp, run, reply);
+	outcome = shca_execute_reread(qp, run, reply);
 	if (outcome != SHCA_DONE)
 		refuse(qp, reply, run->psn, outcome);
 	return true;
@@ -142,6 +167,26 @@ static bool respond_to_gap(struct shca_qp *qp, struct shca_reply *reply)
 	return true;
 }
 
+/* A skip has in its address the number of PSNs that the refused request has left. */
+static bool respond_while_refusing(struct shca_qp *qp, const struct shca_pkt *run,
+				   struct shca_reply *reply)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	if (!(run->flags & SHCA_SKIP)) {
+		acknowledge(qp, reply, resp->psn, SHCA_NAK_REFUSED);
+	} else if (run->verb != SHCA_WRITE || !run->va || run->va > SHCA_PSN_WINDOW) {
+		refuse(qp, reply, resp->psn, SHCA_INVALID);
+	} else {
+		resp->refusing = false;
+		resp->nak_sent = false;
+		resp->msn++;
+		WRITE_ONCE(resp->psn, (resp->psn + run->va) & SHCA_PSN_MASK);
+		acknowledge(qp, reply, resp->psn - 1, SHCA_ACK_NO_CREDITS);
+	}
+	return true;
+}
+
 static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 				struct shca_cursor *payload, struct shca_reply *reply)
 {
@@ -168,6 +213,8 @@ static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 
 	if (reply->run.verb == SHCA_ATOMIC_ACK)
 		remember_atomic(resp, run->psn, reply->run.value);
+	if (reply->run.verb == SHCA_ATOMIC_ACK || run->verb == SHCA_READ)
+		shca_snapshots_age(qp);
 	if (run->flags & SHCA_LAST)
 		reply->run.msn = ++resp->msn;
 	WRITE_ONCE(resp->psn, (reply->run.psn + reply->run.npkts) & SHCA_PSN_MASK);
@@ -181,10 +228,15 @@ static bool respond_reliably(struct shca_qp *qp, const struct shca_pkt *run,
 {
 	s32 ahead = shca_psn_diff(run->psn, qp->responder.psn);
 
+	reply->replay = false;
+	reply->tolerant = run->flags & SHCA_TOLERANT && READ_ONCE(qp->tolerant);
+
 	if (ahead < 0)
 		return respond_again(qp, run, reply, local);
 	if (ahead > 0)
 		return respond_to_gap(qp, reply);
+	if (qp->responder.refusing)
+		return respond_while_refusing(qp, run, reply);
 	return respond_in_sequence(qp, run, payload, reply);
 }
 
@@ -199,14 +251,14 @@ static void receive_unreliably(struct shca_qp *qp, const struct shca_pkt *run,
 	enum shca_outcome outcome;
 
 	if (run->flags & SHCA_FIRST || run->psn != resp->psn)
-		resp->verb = SHCA_NO_VERB;
+		shca_abandon_message(qp);
 	WRITE_ONCE(resp->psn, (run->psn + run->npkts) & SHCA_PSN_MASK);
 
 	outcome = shca_execute(qp, run, payload, unused);
 	if (outcome == SHCA_DONE)
 		return;
 
-	resp->verb = SHCA_NO_VERB;
+	shca_abandon_message(qp);
 	shca_count(qp->hca, outcome == SHCA_NOT_READY ? SHCA_OUT_OF_BUFFER : SHCA_RX_DROPPED);
 	if (outcome == SHCA_BAD_LKEY || outcome == SHCA_BAD_WQE)
 		fail(qp, outcome);

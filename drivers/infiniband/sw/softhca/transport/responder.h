@@ -8,7 +8,7 @@
 /* How a request that is next in sequence turned out. */
 enum shca_outcome {
 	SHCA_DONE,
-	SHCA_UNREADABLE,	/* the sender's own key faulted, on the local link */
+	SHCA_UNREADABLE,	/* as if lost: the sender's key faulted, or we lack memory */
 	SHCA_NOT_READY,
 	SHCA_INVALID,
 	SHCA_BAD_RKEY,
@@ -30,8 +30,9 @@ void shca_respond_read_fault(struct shca_qp *qp, struct shca_reply *reply);
 /* execute.c: the operations */
 enum shca_outcome shca_execute(struct shca_qp *qp, const struct shca_pkt *run,
 			       struct shca_cursor *payload, struct shca_reply *reply);
-enum shca_outcome shca_execute_read(struct shca_qp *qp, const struct shca_pkt *run,
-				    struct shca_reply *reply);
+enum shca_outcome shca_execute_reread(struct shca_qp *qp, const struct shca_pkt *run,
+				      struct shca_reply *reply);
+void shca_abandon_message(struct shca_qp *qp);
 bool shca_receive_take(struct shca_qp *qp);
 void shca_receive_fail(struct shca_qp *qp, enum ib_wc_status status);
 
@@ -40,14 +41,6 @@ static inline bool shca_responder_active(const struct shca_qp *qp)
 	enum ib_qp_state state = shca_qp_state(qp);
 
 	return state >= IB_QPS_RTR && state != IB_QPS_ERR;
-}
-
-/* The payload of what is left of @reply, which is the end of its source. */
-static inline struct shca_cursor shca_reply_data(struct shca_qp *qp,
-						 const struct shca_reply *reply)
-{
-	return shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_READ, &reply->source,
-				 reply->source.length - reply->run.len);
 }
 
 #endif /* SHCA_TRANSPORT_RESPONDER_H */

@@ -41,7 +41,7 @@ static bool acknowledge(struct shca_qp *qp, u32 psn)
 	while (req->unacked_psn != psn) {
 		struct shca_swr *wr = shca_flight_oldest(qp);
 
-		if (!shca_requester_active(qp) || wr->type->answered)
+		if (!shca_requester_active(qp) || (wr->type->answered && !wr->refused))
 			return false;
 		progress(qp, min(psn - req->unacked_psn, shca_swr_end(wr) - req->unacked_psn));
 	}
@@ -101,6 +101,23 @@ static void handle_rnr(struct shca_qp *qp, u8 timer)
 	shca_engine_pause(&req->engine, max(shca_rnr_delay(timer), backoff));
 }
 
+/*
+ * The peer goes no further until we confirm, by a skip in place of what is left
+ * of the request. So no ACK can cover the request before we know of its failure.
+ */
+static void handle_refusal(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+	struct shca_swr *wr = shca_flight_oldest(qp);
+
+	if (wr->refused)
+		return;
+	wr->refused = true;
+	req->retries = qp->attr.retry_cnt;
+	shca_recovery_stop(&req->recovery);
+	shca_flight_rewind(qp);
+}
+
 static void handle_nak(struct shca_qp *qp, u8 syndrome)
 {
 	switch (syndrome) {
@@ -115,6 +132,12 @@ static void handle_nak(struct shca_qp *qp, u8 syndrome)
 		break;
 	case SHCA_NAK_OPERATION:
 		shca_flight_fail(qp, IB_WC_REM_OP_ERR);
+		break;
+	case SHCA_NAK_REFUSED:
+		if (READ_ONCE(qp->tolerant))
+			handle_refusal(qp);
+		else
+			shca_flight_fail(qp, IB_WC_BAD_RESP_ERR);
 		break;
 	default:
 		shca_flight_fail(qp, IB_WC_BAD_RESP_ERR);
@@ -198,7 +221,7 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 		handle_rnr(qp, run->syndrome & SHCA_AETH_VALUE);
 	else if (kind != SHCA_AETH_ACK)
 		handle_nak(qp, run->syndrome);
-	else if (!is_ack)
+	else if (!is_ack && !shca_flight_oldest(qp)->refused)
 		handle_answer(qp, run, payload);
 }
 

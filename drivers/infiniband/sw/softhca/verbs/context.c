@@ -10,6 +10,7 @@ static const int quotas[SHCA_OBJECTS] = {
 	[SHCA_OBJ_MR] = SHCA_MAX_MR,
 	[SHCA_OBJ_MW] = SHCA_MAX_MW,
 	[SHCA_OBJ_AH] = SHCA_MAX_AH,
+	[SHCA_OBJ_TICKET] = SHCA_MAX_TICKETS,
 };
 
 int shca_quota_take(struct ib_device *ibdev, enum shca_object object, bool user)

@@ -142,8 +142,9 @@ static const struct ib_device_ops native_ops = { .driver_id = SOFTHCA_DRIVER_ID 
 static const struct ib_device_ops dropin_ops = { .driver_id = RDMA_DRIVER_RXE };
 
 static const struct uapi_definition native_defs[] = {
-	UAPI_DEF_CHAIN(shca_doorbell_defs),
+	UAPI_DEF_CHAIN(shca_qp_defs),
 	UAPI_DEF_CHAIN(shca_share_defs),
+	UAPI_DEF_CHAIN(shca_ticket_defs),
 	{}
 };
 

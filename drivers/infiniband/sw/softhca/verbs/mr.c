@@ -5,6 +5,12 @@
 #include "verbs/verbs.h"
 
 /* Indices are given out in turn, so that a stale key seldom names a new region. */
+int shca_key_index_reserve(struct shca_device *dev, u32 *index)
+{
+	return xa_alloc_cyclic(&dev->port.hca.keys, index, NULL, XA_LIMIT(1, SHCA_KEY_MAX_INDEX),
+			       &dev->next_key, GFP_KERNEL) < 0 ? -ENOMEM : 0;
+}
+
 static int add_key(struct ib_pd *ibpd, enum shca_object object, struct shca_key *key,
 		   enum shca_key_kind kind)
 {
@@ -16,8 +22,7 @@ static int add_key(struct ib_pd *ibpd, enum shca_object object, struct shca_key 
 	err = shca_quota_take(&dev->ibdev, object, vpd->user);
 	if (err)
 		return err;
-	if (xa_alloc_cyclic(vpd->pd.keys, &index, NULL, XA_LIMIT(1, SHCA_KEY_MAX_INDEX),
-			    &dev->next_key, GFP_KERNEL) < 0) {
+	if (shca_key_index_reserve(dev, &index)) {
 		shca_quota_return(&dev->ibdev, object, vpd->user);
 		return -ENOMEM;
 	}
@@ -55,6 +60,19 @@ static struct shca_vmr *create_mr(struct ib_pd *ibpd, enum shca_key_kind kind)
 	return vmr;
 }
 
+/*
+ * An MR needs no remote right to lend one to a ticket: its own rkey would then
+ * be a way in that never ends. As with a window, writing needs local write.
+ */
+static u32 lendable(const struct shca_vmr *vmr, int access)
+{
+	u32 rights = IB_ACCESS_REMOTE_READ;
+
+	if (access & IB_ACCESS_LOCAL_WRITE)
+		rights |= IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC;
+	return vmr->import ? rights & vmr->import->access : rights;
+}
+
 static struct ib_mr *open_user_mr(struct shca_vmr *vmr, struct shca_extent extent, int access)
 {
 	vmr->owner.mm = current->mm;
@@ -64,6 +82,7 @@ static struct ib_mr *open_user_mr(struct shca_vmr *vmr, struct shca_extent exten
 	vmr->ibmr.length = extent.length;
 	vmr->ibmr.page_size = PAGE_SIZE;
 	vmr->fast.key.access = access;
+	vmr->fast.key.lendable = lendable(vmr, access);
 	vmr->fast.key.extent = extent;
 	shca_key_open(&vmr->fast.key);
 	return &vmr->ibmr;

@@ -4,36 +4,26 @@
  * the engine. A post from the kernel only enqueues and wakes a worker: upper
  * layers post under their own locks, and must not be called back from there.
  */
-#define UVERBS_MODULE_NAME softhca
-#include <rdma/uverbs_named_ioctl.h>
-
 #include "verbs/verbs.h"
 
 static_assert(sizeof(struct shca_sge) == sizeof(struct ib_sge));
 
-static int UVERBS_HANDLER(SOFTHCA_METHOD_QP_DOORBELL)(struct uverbs_attr_bundle *attrs)
+/* RDS has only masked atomics. With these masks they are the standard ones. */
+static enum ib_wr_opcode unmasked(const struct ib_send_wr *wr)
 {
-	struct ib_qp *ibqp = uverbs_attr_get_obj(attrs, SOFTHCA_ATTR_QP_DOORBELL_HANDLE);
-
-	return shca_qp_doorbell(to_vqp(ibqp)->qp);
+	if (wr->opcode == IB_WR_MASKED_ATOMIC_CMP_AND_SWP &&
+	    (atomic_wr(wr)->compare_add_mask & atomic_wr(wr)->swap_mask) == U64_MAX)
+		return IB_WR_ATOMIC_CMP_AND_SWP;
+	if (wr->opcode == IB_WR_MASKED_ATOMIC_FETCH_AND_ADD && !atomic_wr(wr)->compare_add_mask)
+		return IB_WR_ATOMIC_FETCH_AND_ADD;
+	return wr->opcode;
 }
-
-DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_QP_DOORBELL,
-			    UVERBS_ATTR_IDR(SOFTHCA_ATTR_QP_DOORBELL_HANDLE, UVERBS_OBJECT_QP,
-					    UVERBS_ACCESS_READ, UA_MANDATORY));
-
-ADD_UVERBS_METHODS(qp_methods, UVERBS_OBJECT_QP, &UVERBS_METHOD(SOFTHCA_METHOD_QP_DOORBELL));
-
-const struct uapi_definition shca_doorbell_defs[] = {
-	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_QP, &qp_methods),
-	{}
-};
 
 static void encode_operands(struct shca_swr *to, const struct ib_send_wr *wr, bool datagram)
 {
 	struct shca_vmr *vmr;
 
-	switch (wr->opcode) {
+	switch (to->type->opcode) {
 	case IB_WR_SEND:
 	case IB_WR_SEND_WITH_IMM:
 		if (!datagram)
@@ -53,7 +43,7 @@ static void encode_operands(struct shca_swr *to, const struct ib_send_wr *wr, bo
 		to->remote_addr = atomic_wr(wr)->remote_addr;
 		to->rkey = atomic_wr(wr)->rkey;
 		to->atomic.compare = atomic_wr(wr)->compare_add;
-		to->atomic.value = wr->opcode == IB_WR_ATOMIC_CMP_AND_SWP ?
+		to->atomic.value = to->type->opcode == IB_WR_ATOMIC_CMP_AND_SWP ?
 				   atomic_wr(wr)->swap : atomic_wr(wr)->compare_add;
 		break;
 	case IB_WR_REG_MR:
@@ -110,7 +100,7 @@ static int enqueue_send(struct shca_sq *sq, const struct ib_send_wr *wr)
 	if (!to)
 		return -ENOMEM;
 	*to = (struct shca_swr) {
-		.type = shca_wr_type(wr->opcode, sq->service),
+		.type = shca_wr_type(unmasked(wr), sq->service),
 		.wr_id = wr->wr_id,
 		.imm = wr->ex.imm_data,
 		.send_flags = wr->send_flags &

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The methods that export a region, take it back and watch it. Holding the MR is the authority. */
+/* The methods that lend a region, take it back and watch it. Holding the MR is the authority. */
 #include <linux/file.h>
 
 #define UVERBS_MODULE_NAME softhca
@@ -129,6 +129,23 @@ static int UVERBS_HANDLER(SOFTHCA_METHOD_MR_WATCH)(struct uverbs_attr_bundle *at
 				 shca_export_watch(vmr->import));
 }
 
+/*
+ * The gate stays open, since local requests go on through the same key. A copy
+ * that has seen the old rights is in a slice, and so under rcu_read_lock().
+ */
+static int UVERBS_HANDLER(SOFTHCA_METHOD_MR_FENCE)(struct uverbs_attr_bundle *attrs)
+{
+	struct shca_key *key = &get_vmr(attrs, SOFTHCA_ATTR_MR_FENCE_HANDLE)->fast.key;
+
+	WRITE_ONCE(key->access, READ_ONCE(key->access) & ~SHCA_ACCESS_REMOTE);
+	synchronize_rcu();
+	return 0;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_MR_FENCE,
+			    UVERBS_ATTR_IDR(SOFTHCA_ATTR_MR_FENCE_HANDLE, UVERBS_OBJECT_MR,
+					    UVERBS_ACCESS_READ, UA_MANDATORY));
+
 DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_MR_EXPORT,
 			    UVERBS_ATTR_IDR(SOFTHCA_ATTR_MR_EXPORT_HANDLE, UVERBS_OBJECT_MR,
 					    UVERBS_ACCESS_READ, UA_MANDATORY),
@@ -152,7 +169,8 @@ DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_MR_WATCH,
 
 ADD_UVERBS_METHODS(mr_methods, UVERBS_OBJECT_MR, &UVERBS_METHOD(SOFTHCA_METHOD_MR_EXPORT),
 		   &UVERBS_METHOD(SOFTHCA_METHOD_MR_REVOKE),
-		   &UVERBS_METHOD(SOFTHCA_METHOD_MR_WATCH));
+		   &UVERBS_METHOD(SOFTHCA_METHOD_MR_WATCH),
+		   &UVERBS_METHOD(SOFTHCA_METHOD_MR_FENCE));
 
 const struct uapi_definition shca_share_defs[] = {
 	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_MR, &mr_methods),

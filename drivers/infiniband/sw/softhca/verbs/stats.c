@@ -19,6 +19,7 @@ static const struct rdma_stat_desc names[SHCA_COUNTERS] = {
 	[SHCA_RX_DROPPED].name = "rx_dropped",
 	[SHCA_TX_REFUSED].name = "tx_refused",
 	[SHCA_TX_DROPPED].name = "tx_dropped",
+	[SHCA_REFUSED_REQUESTS].name = "refused_requests",
 };
 
 /* They are cheap to read, so sysfs need not serve old values. */

@@ -22,6 +22,7 @@ enum shca_object {
 	SHCA_OBJ_MR,
 	SHCA_OBJ_MW,
 	SHCA_OBJ_AH,
+	SHCA_OBJ_TICKET,
 	SHCA_OBJECTS
 };
 
@@ -79,6 +80,7 @@ struct shca_vqp {
 	struct ib_qp_cap cap;
 	struct rdma_ah_attr ah_attr;	/* for query only */
 	struct list_head watch_node;
+	struct mem_cgroup *memcg;	/* of its creator; NULL for the kernel's */
 };
 
 struct shca_vmr {
@@ -147,6 +149,7 @@ int shca_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		  struct ib_qp_init_attr *init);
 
 /* mr.c */
+int shca_key_index_reserve(struct shca_device *dev, u32 *index);
 struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
 			       SHCA_DMAH_PARAM struct ib_udata *udata);
 struct ib_mr *shca_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova, int fd,
@@ -164,7 +167,6 @@ void shca_orphans_exit(void);
 void shca_orphan_update(struct shca_share *share);
 
 /* post.c */
-extern const struct uapi_definition shca_doorbell_defs[];
 int shca_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad);
 int shca_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct ib_recv_wr **bad);
 int shca_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
@@ -175,6 +177,9 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
 int shca_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid);
 int shca_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid);
+
+/* qp_methods.c */
+extern const struct uapi_definition shca_qp_defs[];
 
 /* query.c */
 int shca_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
@@ -207,5 +212,8 @@ int shca_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata);
 struct rdma_hw_stats *shca_alloc_hw_port_stats(struct ib_device *ibdev, u32 port_num);
 int shca_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port_num,
 		      int index);
+
+/* ticket.c */
+extern const struct uapi_definition shca_ticket_defs[];
 
 #endif /* SHCA_VERBS_VERBS_H */

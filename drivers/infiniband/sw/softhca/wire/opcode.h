@@ -35,6 +35,9 @@ enum shca_pkt_flags {
 	SHCA_INV	= BIT(3),
 	SHCA_SOLICITED	= BIT(4),
 	SHCA_ACK_REQ	= BIT(5),
+	/* Our extension, in reserved bits of the BTH: see Documentation/keys.md. */
+	SHCA_TOLERANT	= BIT(6),
+	SHCA_SKIP	= BIT(7),
 };
 
 #define SHCA_ONLY (SHCA_FIRST | SHCA_LAST)

@@ -9,6 +9,8 @@
 #define BTH_PAD_SHIFT	4
 #define BTH_VERSION	0x0f
 #define BTH_ACK_REQ	BIT(31)
+#define BTH_SKIP	BIT(25)
+#define BTH_TOLERANT	BIT(24)
 #define PKEY_BASE	0x7fff
 #define FETH_TYPE	0x0f
 #define FETH_LEVEL	0x03
@@ -19,7 +21,7 @@ void shca_pkt_trim(struct shca_pkt *run, u32 npkts, u32 mtu)
 {
 	if (npkts >= run->npkts)
 		return;
-	run->flags &= SHCA_FIRST;
+	run->flags &= SHCA_FIRST | SHCA_TOLERANT;
 	run->npkts = npkts;
 	run->len = npkts * mtu;
 }
@@ -147,7 +149,9 @@ u8 *shca_pkt_build(u8 *buf, const struct shca_pkt *pkt)
 	shca_ip_build(buf, pkt->route, udp_payload(op, pkt->len));
 	put32(&at, (u32)opcode << 24 | bits << 16 | SHCA_DEFAULT_PKEY);
 	put32(&at, pkt->dest_qpn & SHCA_QPN_MASK);
-	put32(&at, (pkt->flags & SHCA_ACK_REQ ? BTH_ACK_REQ : 0) | (pkt->psn & SHCA_PSN_MASK));
+	put32(&at, (pkt->flags & SHCA_ACK_REQ ? BTH_ACK_REQ : 0) |
+		   (pkt->flags & SHCA_SKIP ? BTH_SKIP : 0) |
+		   (pkt->flags & SHCA_TOLERANT ? BTH_TOLERANT : 0) | (pkt->psn & SHCA_PSN_MASK));
 	at = build_extended(at, pkt, op);
 	memset(at + pkt->len, 0, pad);
 	return at;
@@ -228,7 +232,7 @@ u8 *shca_pkt_parse(const struct shca_frame *frame, struct shca_route *route,
 	pkt->dest_qpn = get32(&at) & SHCA_QPN_MASK;
 	word = get32(&at);
 	pkt->psn = word & SHCA_PSN_MASK;
-	if (word & BTH_ACK_REQ)
-		pkt->flags |= SHCA_ACK_REQ;
+	pkt->flags |= (word & BTH_ACK_REQ ? SHCA_ACK_REQ : 0) | (word & BTH_SKIP ? SHCA_SKIP : 0) |
+		      (word & BTH_TOLERANT ? SHCA_TOLERANT : 0);
 	return parse_extended(at, pkt, op);
 }

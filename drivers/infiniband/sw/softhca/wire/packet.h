@@ -32,6 +32,7 @@ enum shca_syndrome {
 	SHCA_NAK_INVALID	= 0x61,
 	SHCA_NAK_ACCESS		= 0x62,
 	SHCA_NAK_OPERATION	= 0x63,
+	SHCA_NAK_REFUSED	= 0x7f,	/* ours, and only for a request that is SHCA_TOLERANT */
 };
 
 enum shca_flush {
@@ -43,8 +44,8 @@ enum shca_flush {
 
 /*
  * A run of @npkts consecutive packets of one message, which carry @len bytes
- * together. SHCA_FIRST describes the run's first packet and the other flags
- * its last. Only the fields of the headers that the opcode has are meaningful.
+ * together. SHCA_FIRST describes the run's first packet, SHCA_TOLERANT all, and
+ * the other flags its last. Only the fields of the opcode's headers are meaningful.
  */
 struct shca_pkt {
 	const struct shca_route *route;

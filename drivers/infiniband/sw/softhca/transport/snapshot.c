@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * The answer to a READ of a use-once key.
+ *
+ * Nothing acknowledges READ responses, so a duplicate may ask for them long
+ * after the owner has its buffer back. So each block is copied before it first
+ * goes on the wire, and is sent from the copy. Blocks go out in order, and the
+ * key is spent with the last. The local link loses nothing, and needs no copy.
+ */
+#include "transport/snapshot.h"
+#include "transport/ticket.h"
+
+/* A multiple of every MTU, so no packet spans two blocks. No allocation is larger. */
+#define BLOCK_BYTES	SHCA_MAX_MTU
+#define SHELF_BLOCKS		(BLOCK_BYTES / sizeof(u8 *))
+#define SHELVES			(SOFTHCA_MAX_ONCE_READ / BLOCK_BYTES / SHELF_BLOCKS)
+
+struct shca_snapshot {
+	struct list_head node;
+	struct shca_sge source;
+	u32 psn;
+	u32 serial;	/* among the QP's READs and atomics */
+	u8 **shelves[SHELVES];
+};
+
+static u32 shelf_blocks(const struct shca_snapshot *snapshot, u32 shelf)
+{
+	u32 blocks = DIV_ROUND_UP(snapshot->source.length, BLOCK_BYTES);
+
+	return min_t(u32, blocks - shelf * SHELF_BLOCKS, SHELF_BLOCKS);
+}
+
+static u8 *block_at(const struct shca_snapshot *snapshot, u32 offset)
+{
+	u32 block = offset / BLOCK_BYTES;
+	u8 **shelf = snapshot->shelves[block / SHELF_BLOCKS];
+
+	return shelf ? shelf[block % SHELF_BLOCKS] : NULL;
+}
+
+/* A key that is still claimed will not be read to its end. */
+static void drop(struct shca_qp *qp, struct shca_snapshot *snapshot)
+{
+	u32 shelf, i;
+
+	shca_ticket_cut_off(qp, snapshot->source.key);
+	for (shelf = 0; shelf < SHELVES; shelf++) {
+		if (!snapshot->shelves[shelf])
+			continue;
+		for (i = 0; i < shelf_blocks(snapshot, shelf); i++)
+			shca_env_free(snapshot->shelves[shelf][i]);
+		shca_env_free(snapshot->shelves[shelf]);
+	}
+	list_del(&snapshot->node);
+	shca_env_free(snapshot);
+}
+
+/* @read has passed its checks, and its key is for one use, so it is not too long. */
+enum shca_outcome shca_snapshot_begin(struct shca_qp *qp, const struct shca_pkt *read,
+				      struct shca_reply *reply)
+{
+	struct shca_snapshot *snapshot = shca_env_alloc_for(qp, sizeof(*snapshot));
+	bool claimed;
+
+	if (!snapshot)
+		return SHCA_UNREADABLE;
+	if (!shca_ticket_claim(qp, read->rkey, &claimed)) {
+		shca_env_free(snapshot);
+		return SHCA_BAD_RKEY;
+	}
+	*snapshot = (struct shca_snapshot) {
+		.source = reply->source,
+		.psn = read->psn,
+		.serial = qp->responder.reads_and_atomics,
+	};
+	list_add_tail(&snapshot->node, &qp->responder.snapshots);
+	reply->snapshot = snapshot;
+	return SHCA_DONE;
+}
+
+/* The snapshot of the READ of which the duplicate @read is a part, if it has one. */
+struct shca_snapshot *shca_snapshot_find(struct shca_qp *qp, const struct shca_pkt *read)
+{
+	struct shca_snapshot *snapshot;
+
+	list_for_each_entry(snapshot, &qp->responder.snapshots, node) {
+		const struct shca_sge *source = &snapshot->source;
+		u64 offset = (u64)((read->psn - snapshot->psn) & SHCA_PSN_MASK) * qp->attr.mtu;
+
+		if (source->key == read->rkey && read->va == source->addr + offset &&
+		    read->dma_len && offset + read->dma_len <= source->length)
+			return snapshot;
+	}
+	return NULL;
+}
+
+/* How far into its source @reply has got. */
+static u32 reply_offset(const struct shca_reply *reply)
+{
+	return reply->source.length - reply->run.len;
+}
+
+static u32 snapshot_offset(const struct shca_reply *reply)
+{
+	return reply->source.addr - reply->snapshot->source.addr + reply_offset(reply);
+}
+
+static u8 **slot_for(struct shca_qp *qp, struct shca_snapshot *snapshot, u32 block)
+{
+	u8 ***shelf = &snapshot->shelves[block / SHELF_BLOCKS];
+	size_t size = shelf_blocks(snapshot, block / SHELF_BLOCKS) * sizeof(**shelf);
+
+	if (!*shelf) {
+		*shelf = shca_env_alloc_for(qp, size);
+		if (!*shelf)
+			return NULL;
+		memset(*shelf, 0, size);
+	}
+	return &(*shelf)[block % SHELF_BLOCKS];
+}
+
+/* See to it that the next block of @reply has its copy. -EACCES if the key has ended. */
+int shca_snapshot_take(struct shca_qp *qp, const struct shca_reply *reply)
+{
+	struct shca_snapshot *snapshot = reply->snapshot;
+	u32 block = snapshot_offset(reply) / BLOCK_BYTES;
+	u32 start = block * BLOCK_BYTES;
+	u32 len = min_t(u32, snapshot->source.length - start, BLOCK_BYTES);
+	struct shca_cursor from, to;
+	u8 **slot;
+
+	if (block_at(snapshot, start))
+		return 0;
+	slot = slot_for(qp, snapshot, block);
+	to = shca_cursor_plain(slot ? shca_env_alloc_for(qp, len) : NULL, 0);
+	if (!to.buf)
+		return -ENOMEM;
+
+	from = shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_READ, &snapshot->source, start);
+	if (!shca_copy(&to, &from, len)) {
+		shca_env_free(to.buf);
+		shca_ticket_cut_off(qp, snapshot->source.key);
+		return -EACCES;
+	}
+	*slot = to.buf;
+	if (start + len == snapshot->source.length)
+		shca_ticket_spend(qp, snapshot->source.key, snapshot->source.length);
+	return 0;
+}
+
+/* The payload of @run, which starts what is left of @reply. @run may get shorter. */
+struct shca_cursor shca_reply_data(struct shca_qp *qp, const struct shca_reply *reply,
+				   struct shca_pkt *run)
+{
+	u32 offset = reply->snapshot ? snapshot_offset(reply) : 0;
+	u8 *block = reply->snapshot ? block_at(reply->snapshot, offset) : NULL;
+
+	if (!block)
+		return shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_READ, &reply->source,
+					 reply_offset(reply));
+	offset %= BLOCK_BYTES;
+	shca_pkt_trim(run, (BLOCK_BYTES - offset) / qp->attr.mtu, qp->attr.mtu);
+	return shca_cursor_plain(block, offset);
+}
+
+/* The local link has placed @run. With the last byte, no duplicate is left to answer. */
+void shca_snapshot_delivered(struct shca_qp *qp, const struct shca_reply *reply,
+			     const struct shca_pkt *run)
+{
+	struct shca_snapshot *snapshot = reply->snapshot;
+
+	if (snapshot_offset(reply) + run->len < snapshot->source.length)
+		return;
+	shca_ticket_spend(qp, snapshot->source.key, snapshot->source.length);
+	drop(qp, snapshot);
+}
+
+/*
+ * Another READ or atomic has been executed. A requester has no more of them
+ * outstanding than max_dest_rd_atomic, so it is done with any before those.
+ */
+void shca_snapshots_age(struct shca_qp *qp)
+{
+	struct shca_responder *resp = &qp->responder;
+	struct shca_snapshot *snapshot, *next;
+
+	resp->reads_and_atomics++;
+	list_for_each_entry_safe(snapshot, next, &resp->snapshots, node) {
+		if (resp->reads_and_atomics - snapshot->serial <= qp->attr.max_dest_rd_atomic)
+			break;
+		drop(qp, snapshot);
+	}
+}
+
+void shca_snapshots_drop(struct shca_qp *qp)
+{
+	struct shca_snapshot *snapshot, *next;
+
+	list_for_each_entry_safe(snapshot, next, &qp->responder.snapshots, node)
+		drop(qp, snapshot);
+}

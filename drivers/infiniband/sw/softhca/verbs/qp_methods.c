@@ -1,0 +1,39 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The ioctl methods that our provider has on a QP. */
+#define UVERBS_MODULE_NAME softhca
+#include <rdma/uverbs_named_ioctl.h>
+
+#include "verbs/verbs.h"
+
+static int UVERBS_HANDLER(SOFTHCA_METHOD_QP_DOORBELL)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_qp *ibqp = uverbs_attr_get_obj(attrs, SOFTHCA_ATTR_QP_DOORBELL_HANDLE);
+
+	return shca_qp_doorbell(to_vqp(ibqp)->qp);
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_QP_DOORBELL,
+			    UVERBS_ATTR_IDR(SOFTHCA_ATTR_QP_DOORBELL_HANDLE, UVERBS_OBJECT_QP,
+					    UVERBS_ACCESS_READ, UA_MANDATORY));
+
+static int UVERBS_HANDLER(SOFTHCA_METHOD_QP_TOLERATE)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_qp *ibqp = uverbs_attr_get_obj(attrs, SOFTHCA_ATTR_QP_TOLERATE_HANDLE);
+
+	if (ibqp->qp_type != IB_QPT_RC)
+		return -EINVAL;
+	WRITE_ONCE(to_vqp(ibqp)->qp->tolerant, true);
+	return 0;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_QP_TOLERATE,
+			    UVERBS_ATTR_IDR(SOFTHCA_ATTR_QP_TOLERATE_HANDLE, UVERBS_OBJECT_QP,
+					    UVERBS_ACCESS_READ, UA_MANDATORY));
+
+ADD_UVERBS_METHODS(qp_methods, UVERBS_OBJECT_QP, &UVERBS_METHOD(SOFTHCA_METHOD_QP_DOORBELL),
+		   &UVERBS_METHOD(SOFTHCA_METHOD_QP_TOLERATE));
+
+const struct uapi_definition shca_qp_defs[] = {
+	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_QP, &qp_methods),
+	{}
+};
