@@ -120,14 +120,17 @@ static struct rxe_send_wr some_request(struct victim *v, const struct victim *pe
 	return wr;
 }
 
+/* The victim's own keys are good, so one refuses only if a copy has run past its list. */
 static void poll_in_order(struct victim *v)
 {
 	struct ib_uverbs_wc wc;
 
-	while (rig_poll(v->qp->send_cq, &wc))
-		CHECK_EQ(wc.wr_id, v->completed[0]++);
-	while (rig_poll(v->qp->recv_cq, &wc))
-		CHECK_EQ(wc.wr_id, v->completed[1]++);
+	for (u32 i = 0; i < 2; i++) {
+		while (rig_poll(i ? v->qp->recv_cq : v->qp->send_cq, &wc)) {
+			CHECK_EQ(wc.wr_id, v->completed[i]++);
+			CHECK(wc.status != IB_WC_LOC_PROT_ERR);
+		}
+	}
 }
 
 static void post_honestly(struct victim *v)
