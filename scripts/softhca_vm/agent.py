@@ -162,6 +162,8 @@ class Agent:
             time.sleep(0.2)
             self.send_log()
         elif kind == protocol.FINISH:
+            # For the shared files that a program in the background still has open.
+            os.sync()
             self.send_log()
 
     def serve(self) -> None:

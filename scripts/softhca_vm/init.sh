@@ -38,7 +38,7 @@ ln -s vport0p1 /dev/virtio-port
 cp -a /overlay/. $root
 mount --move /dev $root/dev
 
-# share TAG PATH: mount one of the host's directories. No cache, so both sides agree at all times.
+# share TAG PATH: mount one of the host's directories, with the least caching that allows mmap().
 share()
 {
 	mkdir -p "$root$2"

@@ -8,7 +8,7 @@ START = 1  # run the command; with a WINDOW as payload, on a terminal
 STDIN = 2  # only in answer to WANT_STDIN, so that the port never backs up; empty at the end
 RESIZE = 3  # a WINDOW
 DIAGNOSE = 4  # log what the kernel is doing, and answer with LOG
-FINISH = 5  # answer with LOG
+FINISH = 5  # write shared files back to the host, and answer with LOG
 
 # From the guest
 READY = 6

@@ -25,6 +25,14 @@ grep -q 'active_mtu:.*4096' /tmp/info
 [ -f /opt/rdma-core/tests/test_qp.py ]
 [ -f "$1/scripts/softhca-vm" ]
 uname -r
+pwd
+"""
+LEAVE_FILE_OPEN = """
+exec 3<> out
+read -r words < in
+printf %s "$words" >&3
+sleep 1000 &
+kill -TERM $$
 """
 
 
@@ -41,9 +49,9 @@ class Command(vm.Case):
 
     def test_guest_and_directory(self):
         cwd = self.scratch()
-        (cwd / "in").write_text("from the host")
+        (cwd / "in").write_text("from the host\n")
         out, _ = self.run_vm("--kernel", "6.12", "--", "sh", "-c",
-                             GUEST_FACTS + "pwd; cp in out; kill -TERM $$", "sh", vm.CHECKOUT,
+                             GUEST_FACTS + LEAVE_FILE_OPEN, "sh", vm.CHECKOUT,
                              cwd=cwd, status=128 + 15, stdin=bytes(1 << 20))
         release, directory = out.decode().splitlines()
         self.assertTrue(release.startswith("6.12."), release)
