@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Debian 13's archive, reached through the host's mirror without touching the host's apt state."""
 
+import contextlib
 import re
 from pathlib import Path
 
@@ -11,10 +12,16 @@ from .tree import SUITE
 KEYRING = "/usr/share/keyrings/debian-archive-keyring.gpg"
 
 
+def update_host_lists() -> None:
+    # Some other repository may well be broken. If Debian's own is, the next step says so.
+    with contextlib.suppress(Failure):
+        run(["apt-get", "update"])
+
+
 def find_mirror() -> str:
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
     if not run(query).split():
-        run(["apt-get", "update"])
+        update_host_lists()
     mirrors = run(query).split()
     if not mirrors:
         raise Failure("apt knows no Debian mirror: the runner needs a Debian host")

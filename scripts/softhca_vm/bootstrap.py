@@ -9,7 +9,7 @@ import sys
 from pathlib import Path
 
 from . import cache
-from .archive import Archive
+from .archive import Archive, update_host_lists
 from .process import SYSTEM_PATH, run, run_contained
 from .report import Failure, say, step
 from .tree import (CHECKPATCH_DIR, GUEST_PACKAGES, KERNELS, RDMA_CORE_SRC, SUITE,
@@ -27,7 +27,7 @@ def install_host_packages() -> None:
     missing = [package for program, package in HOST_PROGRAMS.items() if not shutil.which(program)]
     if missing:
         with step(f"installing {', '.join(missing)} on this machine"):
-            run(["apt-get", "update"])
+            update_host_lists()
             # An old keyring lacks Debian 13's keys.
             run(["apt-get", "install", "--yes", "--no-install-recommends",
                  "-oDPkg::Lock::Timeout=600", "debian-archive-keyring", *missing])
