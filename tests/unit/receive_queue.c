@@ -99,3 +99,20 @@ TEST(rq_resize_skips_what_is_taken_meanwhile)
 		take_if_unlocked();
 	CHECK(!take());
 }
+
+TEST(rq_of_the_kernel_holds_requests_as_they_are)
+{
+	struct shca_rwr *posted, *wr;
+
+	srq = env_keep(sizeof(*srq));
+	rig_ring(&srq->rq.ring, 1, shca_rq_entry_size(false, 2));
+	shca_rq_init(&srq->rq, &rig.node[0].pd, 2, false, srq);
+	posted = shca_ring_reserve(&srq->rq.ring);
+	*posted = (struct shca_rwr) { .wr_id = 9, .num_sge = 2 };
+	memcpy(posted->sge, pieces, sizeof(pieces));
+	shca_ring_commit(&srq->rq.ring);
+
+	wr = take();
+	CHECK(wr->wr_id == 9 && wr->capacity == 0x100000001);
+	CHECK(!memcmp(wr->sge, pieces, sizeof(pieces)));
+}

@@ -367,6 +367,25 @@ TEST(requester_invalidates_a_key_only_when_no_retransmission_needs_it)
 	CHECK(!shca_key_is_open(&fast->key));
 }
 
+/* They take no PSN, so no window holds them back. */
+TEST(requester_bounds_the_binds_that_wait_behind_a_write)
+{
+	struct shca_key *mw = rig_mw(&rig.node[0].pd, SHCA_KEY_WINDOW_1);
+	struct rxe_send_wr unbind = { .opcode = IB_WR_BIND_MW, .wr.mw.mw_rkey = mw->value };
+
+	pair_make((struct rig_qp_init) { .send_depth = 4095 }, (struct rig_qp_init) {});
+	pair_connect();
+	tap_insert();
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 8);
+	for (u32 i = 0; i < 4000; i++)
+		CHECK_EQ(rig_post_send(a, &unbind, NULL, 0), 0);
+	pair_post_plain(2, IB_WR_RDMA_WRITE, 8);
+	expect_writes(0, 1);
+	CHECK(env.allocated < 1000);
+	tap_ack(PSN(0), ACK);
+	expect_writes(1, 2);
+}
+
 /* Every page of it is the same one. */
 static struct rig_mr *make_huge_region(struct rig_node *node)
 {
