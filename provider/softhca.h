@@ -161,5 +161,6 @@ int shca_destroy_srq(struct ibv_srq *ibsrq);
 
 /* wr.c */
 void shca_set_wr_ops(struct ibv_qp_ex *qp);
+int shca_wr_arm(struct ibv_qp_ex *ibqp, const struct softhca_arm *arm, int err);
 
 #endif /* SHCA_SOFTHCA_H */

@@ -191,12 +191,30 @@ static void wr_local_inv(struct ibv_qp_ex *ibqp, uint32_t rkey)
 		wqe->wr.ex.invalidate_rkey = rkey;
 }
 
+/* Adds @arm to the batch, or fails the batch with @err. Returns the batch's error. */
+int shca_wr_arm(struct ibv_qp_ex *ibqp, const struct softhca_arm *arm, int err)
+{
+	struct shca_batch *batch = &from_ex(ibqp)->batch;
+	struct rxe_send_wqe *wqe;
+
+	static_assert(sizeof(*arm) <= sizeof(wqe->wr.wr));
+
+	if (unlikely(err))
+		fail(batch, err);
+	wqe = build(ibqp, (enum ibv_wr_opcode)SOFTHCA_WR_ARM);
+	if (wqe)
+		memcpy(&wqe->wr.wr, arm, sizeof(*arm));
+	return batch->error;
+}
+
 static void wr_set_ud_addr(struct ibv_qp_ex *ibqp, struct ibv_ah *ah, uint32_t qpn,
 			   uint32_t qkey)
 {
 	struct shca_batch *batch = &from_ex(ibqp)->batch;
 
-	if (likely(batch->wqe && ibqp->qp_base.qp_type == IBV_QPT_UD))
+	/* An arm keeps its range where the address would go. */
+	if (likely(batch->wqe && ibqp->qp_base.qp_type == IBV_QPT_UD &&
+		   batch->wqe->wr.opcode != SOFTHCA_WR_ARM))
 		shca_wqe_set_ud(batch->wqe, ah, qpn, qkey);
 	else
 		fail(batch, EINVAL);
