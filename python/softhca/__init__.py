@@ -14,15 +14,28 @@ An importer, which could as well call pyverbs' DmaBufMR(pd, length, access, fd):
         ...
         print("revoked:", watch.wait())
 
+A key for one WRITE, within a second:
+
+    with softhca.Ticket(pd, cq) as ticket:
+        rkey = ticket.arm(mr, mr.buf, 4096, IBV_ACCESS_REMOTE_WRITE, lease_ns=10**9)
+        ...
+        for wc in cq.poll()[1]:
+            if end := softhca.key_end(wc):
+                print("the buffer is ours again:", end.reason)
+
 What the library or the kernel refuses raises OSError. An object that has been closed raises
 ValueError. import_mr() is a call of pyverbs, and raises what that does.
 """
 
-from ._objects import MR, PD, Context, is_supported
+from ._keys import (MAX_LEASE_NS, MAX_ONCE_READ, WC, KeyEnd, KeyEndReason, Ticket, fence_mr,
+                    key_end, read_key_end, tolerate_bad_keys)
+from ._objects import CQ, MR, PD, QP, Context, is_supported
 from ._sharing import (Export, RevokeReason, Watch, export_mr, import_mr, revoke_all_exports,
                        revoke_export, watch_mr)
 
 __all__ = [
     "Context", "Export", "MR", "PD", "RevokeReason", "Watch", "export_mr", "import_mr",
     "is_supported", "revoke_all_exports", "revoke_export", "watch_mr",
+    "CQ", "KeyEnd", "KeyEndReason", "MAX_LEASE_NS", "MAX_ONCE_READ", "QP", "Ticket", "WC",
+    "fence_mr", "key_end", "read_key_end", "tolerate_bad_keys",
 ]

@@ -7,6 +7,9 @@ from ctypes import POINTER, c_bool, c_int, c_uint32, c_uint64, c_void_p
 
 EXPORT_WHOLE_MR = 1 << 0
 EXPORT_OUTLIVE_OWNER = 1 << 1
+ARM_MANY_USES = 1 << 0
+ARM_ZERO_BASED = 1 << 1
+WC_KEY_END = 135
 
 
 class ExportAttr(ctypes.Structure):
@@ -16,6 +19,22 @@ class ExportAttr(ctypes.Structure):
 
 class RevokeEvent(ctypes.Structure):
     _fields_ = [("reason", c_uint32), ("reserved", c_uint32 * 7)]
+
+
+class TicketAttr(ctypes.Structure):
+    _fields_ = [("comp_mask", c_uint64), ("cq", c_void_p), ("reserved", c_uint64 * 6)]
+
+
+class ArmAttr(ctypes.Structure):
+    _fields_ = [("comp_mask", c_uint64), ("end_wr_id", c_uint64), ("addr", c_uint64),
+                ("length", c_uint64), ("lease_ns", c_uint64), ("access", c_uint32),
+                ("flags", c_uint32), ("mr", c_void_p), ("reserved", c_uint64 * 5)]
+
+
+class RawKeyEnd(ctypes.Structure):
+    _fields_ = [("comp_mask", c_uint64), ("wr_id", c_uint64), ("rkey", c_uint32),
+                ("reason", c_uint32), ("qp_num", c_uint32), ("byte_len", c_uint32),
+                ("reserved", c_uint64 * 4)]
 
 
 try:
@@ -29,6 +48,17 @@ lib.softhcadv_export_mr.argtypes = [c_void_p, POINTER(ExportAttr)]
 lib.softhcadv_revoke_export.argtypes = [c_void_p, c_int]
 lib.softhcadv_revoke_all_exports.argtypes = [c_void_p]
 lib.softhcadv_watch_mr.argtypes = [c_void_p]
+lib.softhcadv_create_ticket.argtypes = [c_void_p, POINTER(TicketAttr)]
+lib.softhcadv_create_ticket.restype = c_void_p
+lib.softhcadv_destroy_ticket.argtypes = [c_void_p]
+lib.softhcadv_arm_ticket.argtypes = [c_void_p, POINTER(ArmAttr), POINTER(c_uint32)]
+lib.softhcadv_wr_arm_ticket.argtypes = [c_void_p, c_void_p, POINTER(ArmAttr), POINTER(c_uint32)]
+lib.softhcadv_extend_key.argtypes = [c_void_p, c_uint32, c_uint64]
+lib.softhcadv_revoke_key.argtypes = [c_void_p, c_uint32]
+lib.softhcadv_fence_mr.argtypes = [c_void_p]
+lib.softhcadv_wc_read_key_end.argtypes = [c_void_p, POINTER(RawKeyEnd)]
+lib.softhcadv_wc_read_key_end.restype = c_bool
+lib.softhcadv_tolerate_bad_keys.argtypes = [c_void_p]
 
 
 def check(status: int) -> None:

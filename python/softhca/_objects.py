@@ -42,6 +42,19 @@ class MR(Protocol):
     def __exit__(self, kind: object, error: object, traceback: object, /) -> object: ...
 
 
+class CQ(Protocol):
+    """A pyverbs.cq.CQ or CQEX."""
+
+    def close(self) -> None: ...
+
+
+class QP(Protocol):
+    """A pyverbs.qp.QP or QPEx."""
+
+    @property
+    def qp_num(self) -> int: ...
+
+
 # The starts of the structures in <infiniband/verbs.h>.
 class IbvContext(ctypes.Structure):
     _fields_ = [("device", c_void_p), ("ops", c_void_p * 32), ("cmd_fd", c_int)]
@@ -54,6 +67,18 @@ class IbvPd(ctypes.Structure):
 class IbvMr(ctypes.Structure):
     _fields_ = [("context", c_void_p), ("pd", c_void_p), ("addr", c_void_p), ("length", c_size_t),
                 ("handle", c_uint32), ("lkey", c_uint32), ("rkey", c_uint32)]
+
+
+class IbvCq(ctypes.Structure):
+    _fields_ = [("pointers", c_void_p * 3), ("handle", c_uint32), ("cqe", c_int)]
+
+
+class IbvQp(ctypes.Structure):
+    _fields_ = [("pointers", c_void_p * 6), ("handle", c_uint32), ("qp_num", c_uint32)]
+
+
+def is_a(wrapper: object, class_name: str) -> bool:
+    return any(f"{cls.__module__}.{cls.__name__}" == class_name for cls in type(wrapper).__mro__)
 
 
 def address(wrapper: object, class_name: str, layout: type[ctypes.Structure], *shown: str) -> int:
@@ -90,6 +115,28 @@ def ibv_pd(pd: PD) -> int:
 
 def ibv_mr(mr: MR) -> int:
     return address(mr, "pyverbs.mr.MR", IbvMr, "length", "handle", "lkey", "rkey")
+
+
+def ibv_cq_ex(cq: CQ) -> int:
+    return address(cq, "pyverbs.cq.CQEX", IbvCq)
+
+
+def ibv_cq(cq: CQ) -> int:
+    """An extended CQ starts with a plain one."""
+    if is_a(cq, "pyverbs.cq.CQEX"):
+        return ibv_cq_ex(cq)
+    return address(cq, "pyverbs.cq.CQ", IbvCq, "cqe")
+
+
+def ibv_qp(qp: QP) -> int:
+    return address(qp, "pyverbs.qp.QP", IbvQp, "qp_num")
+
+
+def ibv_qp_ex(qp: QP) -> int:
+    """An extended QP starts with a plain one, and only the pointer to that is cleared on close."""
+    if not is_a(qp, "pyverbs.qp.QPEx"):
+        raise TypeError(f"wanted a pyverbs.qp.QPEx, not {type(qp).__name__}")
+    return ibv_qp(qp)
 
 
 def is_supported(context: Context) -> bool:
