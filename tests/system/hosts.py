@@ -12,6 +12,8 @@ from jobs import PATIENCE, Job
 
 NATIVE = os.environ["SOFTHCA_DRIVER"] == "softhca"
 LINK_TYPE = "softhca" if NATIVE else "rxe"
+SWITCH = "switch0"
+SWITCH_PORTS = ("port1", "port2")
 
 
 def device_name(number):
@@ -112,14 +114,19 @@ def inside(host):
 
 
 @contextlib.contextmanager
-def namespaces():
-    """Two hosts, each a network namespace with its own device, joined by a veth pair."""
+def namespaces(switched=False):
+    """Two hosts, each a network namespace with its own device, joined by veth or by a bridge."""
     pair = [Host(device_name(n), f"veth{n}", {4: f"198.51.100.{n}", 6: f"2001:db8:1::{n}"},
                  namespace=f"host{n}") for n in (1, 2)]
     try:
-        HERE.run("ip netns add host1 && ip netns add host2 && ip link add veth1 netns host1 "
-                 "address 02:00:00:00:00:01 type veth peer veth2 netns host2 "
-                 "address 02:00:00:00:00:02")
+        HERE.run("ip netns add host1 && ip netns add host2")
+        if switched:
+            HERE.run(f"ip link add {SWITCH} up type bridge")
+            for host, port in zip(pair, SWITCH_PORTS):
+                HERE.run(f"ip link add {port} mtu 9000 master {SWITCH} up type veth "
+                         f"peer {host.netdev} netns {host.namespace}")
+        else:
+            HERE.run("ip link add veth1 netns host1 type veth peer veth2 netns host2")
         for host in pair:
             # One packet to an skb, so that netem and tcpdump see what a wire would carry.
             host.run(f"""echo 0 > /proc/sys/net/ipv6/conf/{host.netdev}/accept_dad
@@ -136,6 +143,9 @@ def namespaces():
         for host in pair:
             if host.device in devices():
                 HERE.run(f"rdma link delete {host.device}")
+        for netdev in (SWITCH, *SWITCH_PORTS):
+            if os.path.exists(f"/sys/class/net/{netdev}"):
+                HERE.run(f"ip link delete {netdev}")
         for host in pair:
             if os.path.exists(f"/run/netns/{host.namespace}"):
                 HERE.run(f"ip netns delete {host.namespace}")

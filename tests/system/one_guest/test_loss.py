@@ -1,47 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 """Every byte of every RC operation is right on a link that loses, reorders and damages packets."""
 
-import json
-
 import case
+import hosts
 from case import for_each, on_both_ip_versions
+from netem import Netem, qdisc_statistics
 
-LOSS = "loss 5% delay 2ms reorder 25% 50%"
 
-
-class BadLink(case.BetweenNamespaces):
-    @classmethod
-    def setUpClass(cls):
-        super().setUpClass()
-        # A lost ARP request would stall everything for a second, and test nothing of ours.
-        for host, other, mac in ((cls.client, cls.server, 2), (cls.server, cls.client, 1)):
-            for address in other.addresses.values():
-                host.run(f"ip neighbour replace {address} lladdr 02:00:00:00:00:0{mac} "
-                         f"dev {host.netdev} nud permanent")
-
-    def spoil(self, how):
-        """Spoil UDP alone, in both directions, and so not the test's own TCP connection."""
-        for host in (self.client, self.server):
-            udp = f"filter add dev {host.netdev} parent 1: protocol"
-            host.run(f"""tc -batch - <<END
-                qdisc add dev {host.netdev} root handle 1: prio
-                qdisc add dev {host.netdev} parent 1:3 handle 30: netem limit 10000 {how}
-                {udp} ip prio 1 u32 match ip protocol 17 0xff flowid 1:3
-                {udp} ipv6 prio 2 u32 match ip6 protocol 17 0xff flowid 1:3\nEND""")
-            self.addCleanup(host.run, f"tc qdisc delete dev {host.netdev} root")
-
-    def netem_statistics(self):
-        return [qdisc for host in (self.client, self.server)
-                for qdisc in json.loads(host.run(f"tc -s -j qdisc show dev {host.netdev}"))
-                if qdisc["kind"] == "netem"]
-
-    def exchange_under_loss(self, version, options):
-        self.spoil(LOSS)
-        with self.carried_by_link(400):
-            self.exchange(version, options)
-        one_way, other_way = self.netem_statistics()
-        self.assertGreater(min(one_way["drops"], other_way["drops"]), 0)
-
+class BadLink(Netem, case.BetweenNamespaces):
     @on_both_ip_versions
     def test_loss_and_reordering(self, version):
         self.exchange_under_loss(version, f"-n 4 -s {version}")
@@ -61,3 +27,16 @@ class BadLink(case.BetweenNamespaces):
             self.exchange(version, "-n 2")
         for statistics in self.netem_statistics():
             self.assertGreater(statistics["packets"], 400)
+
+
+class Bottleneck(case.Case):
+    """A slow switch port, whose short queue drops the tail of a burst without telling anyone."""
+
+    def test_long_reads_and_writes(self):
+        self.client, self.server = self.enterContext(hosts.namespaces(switched=True))
+        for port in hosts.SWITCH_PORTS:
+            hosts.HERE.run(f"tc qdisc add dev {port} root tbf rate 10mbit burst 16k limit 64k")
+        with self.carried_by_link(4096):
+            self.exchange(4, f"-b {2 << 20}")
+        for port in hosts.SWITCH_PORTS:
+            self.assertGreater(qdisc_statistics(hosts.HERE, port, "tbf")["drops"], 0)

@@ -14,13 +14,14 @@
 #include "plan.h"
 
 #define USAGE "usage: exchange -d DEVICE -a ADDRESS -p TCP_PORT [-t rc|uc|ud] [-m MTU]\n" \
-	      "\t[-l MAX_LENGTH] [-n ROUNDS] [-s SEED] [-P FIRST_PSN] [SERVER]"
+	      "\t[-l MAX_LENGTH | -b BULK_LENGTH] [-n ROUNDS] [-s SEED] [-P FIRST_PSN] [SERVER]"
 
 static struct {
 	const char *device, *address, *port, *server;
-	enum ibv_qp_type type;
-	uint32_t mtu, max_len, rounds, seed, psn;
-} opt = { .type = IBV_QPT_RC, .mtu = 1024, .max_len = UINT32_MAX, .rounds = 1 };
+	uint32_t mtu, rounds, seed, psn;
+} opt = { .mtu = 1024, .rounds = 1 };
+
+static struct menu menu = { .type = IBV_QPT_RC, .max_len = UINT32_MAX };
 
 /* What the two sides tell each other. Both run this binary, so its layout needs no care. */
 struct card {
@@ -34,12 +35,13 @@ struct card {
 
 /* Requests go from one side's source area to the other's target area. */
 struct areas {
-	uint8_t source[AREA_SIZE];
-	uint8_t target[AREA_SIZE];
+	uint8_t *source;
+	uint8_t *target;
 };
 
 static struct endpoint ep;
-static struct areas *memory;
+static struct areas memory;
+static size_t area_size;
 static struct card ours, theirs;
 static int control;
 
@@ -47,7 +49,7 @@ static void parse_options(int argc, char **argv)
 {
 	int c;
 
-	while ((c = getopt(argc, argv, "d:a:p:t:m:l:n:s:P:")) != -1) {
+	while ((c = getopt(argc, argv, "d:a:p:t:m:l:b:n:s:P:")) != -1) {
 		switch (c) {
 		case 'd':
 			opt.device = optarg;
@@ -60,9 +62,9 @@ static void parse_options(int argc, char **argv)
 			break;
 		case 't':
 			if (!strcmp(optarg, "uc"))
-				opt.type = IBV_QPT_UC;
+				menu.type = IBV_QPT_UC;
 			else if (!strcmp(optarg, "ud"))
-				opt.type = IBV_QPT_UD;
+				menu.type = IBV_QPT_UD;
 			else if (strcmp(optarg, "rc"))
 				errx(2, USAGE);
 			break;
@@ -70,7 +72,10 @@ static void parse_options(int argc, char **argv)
 			opt.mtu = strtoul(optarg, NULL, 0);
 			break;
 		case 'l':
-			opt.max_len = strtoul(optarg, NULL, 0);
+			menu.max_len = strtoul(optarg, NULL, 0);
+			break;
+		case 'b':
+			menu.bulk_len = strtoul(optarg, NULL, 0);
 			break;
 		case 'n':
 			opt.rounds = strtoul(optarg, NULL, 0);
@@ -88,8 +93,8 @@ static void parse_options(int argc, char **argv)
 	if (!opt.device || !opt.address || !opt.port)
 		errx(2, USAGE);
 	opt.server = argv[optind];
-	if (opt.type == IBV_QPT_UD && opt.max_len > opt.mtu)
-		opt.max_len = opt.mtu;
+	if (menu.type == IBV_QPT_UD && menu.max_len > opt.mtu)
+		menu.max_len = opt.mtu;
 }
 
 static enum ibv_mtu path_mtu(void)
@@ -187,7 +192,7 @@ static void post(struct ibv_qp_ex *qp, const struct request *r, const uint8_t *t
 	}
 	if (ep.ah)
 		ibv_wr_set_ud_addr(qp, ep.ah, theirs.qpn, QKEY);
-	ibv_wr_set_sge(qp, ep.mr->lkey, (uintptr_t)(memory->source + r->offset), r->len);
+	ibv_wr_set_sge(qp, ep.mr->lkey, (uintptr_t)(memory.source + r->offset), r->len);
 }
 
 static void post_all(const struct plan *plan, const uint8_t *their_target)
@@ -243,34 +248,40 @@ static void check_area(const struct plan *plan, const char *name, const uint8_t 
 	char what[64];
 	size_t at = 0;
 
-	if (!memcmp(got, wanted, AREA_SIZE))
+	if (!memcmp(got, wanted, area_size))
 		return;
-	while (at < AREA_SIZE - 1 && got[at] == wanted[at])
+	while (at < area_size - 1 && got[at] == wanted[at])
 		at++;
 	snprintf(what, sizeof(what), "byte %zu of the %s", at, name);
 	expect(plan_find(plan, at), what, got[at], wanted[at]);
 	errx(1, "the %s changed after the last completion", name);
 }
 
+static struct areas make_model(uint64_t seed)
+{
+	uint8_t *both = malloc(2 * area_size);
+
+	if (!both)
+		err(1, "allocate a model");
+	fill(both, 2 * area_size, seed);
+	return (struct areas) { both, both + area_size };
+}
+
 static unsigned int run_round(uint32_t round)
 {
-	static struct areas our_model, their_model;
 	static struct plan out, in;
 	uint64_t our_seed = (uint64_t)opt.seed << 32 | round << 1 | !opt.server;
 	uint64_t their_seed = our_seed ^ 1;
-	struct ibv_mw *window = opt.type == IBV_QPT_RC ? bind_window() : NULL;
-	/* The kernel's rxe counts a FLUSH's headers twice in its ICRC, so none gets through. */
-	bool flushes = !ours.kernel_rxe && !theirs.kernel_rxe;
+	struct areas our_model = make_model(our_seed), their_model = make_model(their_seed);
+	struct ibv_mw *window = menu.type == IBV_QPT_RC ? bind_window() : NULL;
 
-	plan_make(&out, opt.type, opt.max_len, flushes, ~our_seed);
-	plan_make(&in, opt.type, opt.max_len, flushes, ~their_seed);
-	fill((uint8_t *)&our_model, sizeof(our_model), our_seed);
-	fill((uint8_t *)&their_model, sizeof(their_model), their_seed);
-	*memory = our_model;
+	plan_make(&out, &menu, ~our_seed);
+	plan_make(&in, &menu, ~their_seed);
+	memcpy(memory.source, our_model.source, 2 * area_size);
 
 	for (unsigned int i = 0; i < in.count; i++)
 		if (ops[in.requests[i].op].takes_receive)
-			endpoint_post_recv(&ep, i, memory->target + in.requests[i].offset,
+			endpoint_post_recv(&ep, i, memory.target + in.requests[i].offset,
 					   in.requests[i].len);
 	swap_cards();
 	post_all(&out, their_model.target);
@@ -284,8 +295,10 @@ static unsigned int run_round(uint32_t round)
 
 	plan_apply(&out, our_model.source, their_model.target);
 	plan_apply(&in, their_model.source, our_model.target);
-	check_area(&out, "requester's memory", memory->source, our_model.source);
-	check_area(&in, "responder's memory", memory->target, our_model.target);
+	check_area(&out, "requester's memory", memory.source, our_model.source);
+	check_area(&in, "responder's memory", memory.target, our_model.target);
+	free(our_model.source);
+	free(their_model.source);
 	if (window)
 		must(ibv_dealloc_mw(window), "free the window");
 	return out.count;
@@ -296,16 +309,19 @@ int main(int argc, char **argv)
 	unsigned int requests = 0;
 
 	parse_options(argc, argv);
-	endpoint_open(&ep, opt.device, opt.address, opt.type, sizeof(*memory));
-	memory = (struct areas *)ep.buffer;
+	area_size = plan_area_size(&menu);
+	endpoint_open(&ep, opt.device, opt.address, menu.type, 2 * area_size);
+	memory = (struct areas) { ep.buffer, ep.buffer + area_size };
 	ours.gid = ep.gid;
-	ours.target = (uintptr_t)memory->target;
+	ours.target = (uintptr_t)memory.target;
 	ours.qpn = ep.qp->qp_num;
 	ours.rkey = ep.mr->rkey;
 	ours.kernel_rxe = !strcmp(getenv("SOFTHCA_DRIVER") ?: "", "rxe");
 
 	open_control();
 	swap_cards();
+	/* The kernel's rxe counts a FLUSH's headers twice in its ICRC, so none gets through. */
+	menu.flushes = !ours.kernel_rxe && !theirs.kernel_rxe;
 	endpoint_connect(&ep, theirs.gid, theirs.qpn, opt.psn, path_mtu());
 	for (uint32_t round = 0; round < opt.rounds; round++)
 		requests += run_round(round);

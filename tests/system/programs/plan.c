@@ -45,7 +45,7 @@ static void shuffle(struct plan *plan, uint64_t *random)
 }
 
 /* The gaps are checked too, which catches a stray pad byte. */
-static void lay_out(struct plan *plan, uint64_t *random)
+static void lay_out(struct plan *plan, size_t area_size, uint64_t *random)
 {
 	uint32_t at = 0;
 
@@ -55,29 +55,44 @@ static void lay_out(struct plan *plan, uint64_t *random)
 		r->value = next_random(random);
 		at += r->len;
 	}
-	assert(at + MIN_GAP <= AREA_SIZE);
+	assert(at + MIN_GAP <= area_size);
 }
 
-void plan_make(struct plan *plan, enum ibv_qp_type type, uint32_t max_len, bool flushes,
-	       uint64_t seed)
+static void add_variety(struct plan *plan, const struct menu *menu)
 {
-	enum op last = type == IBV_QPT_UD ? OP_SEND_IMM :
-		       type == IBV_QPT_UC ? OP_WRITE_IMM : OP_READ;
+	enum op last = menu->type == IBV_QPT_UD ? OP_SEND_IMM :
+		       menu->type == IBV_QPT_UC ? OP_WRITE_IMM : OP_READ;
 
-	plan->count = 0;
 	for (enum op op = OP_SEND; op <= last; op++)
-		for (const uint32_t *len = lengths; *len && *len <= max_len; len++)
+		for (const uint32_t *len = lengths; *len && *len <= menu->max_len; len++)
 			add(plan, op, *len);
-	if (type == IBV_QPT_RC) {
-		for (enum op op = OP_FETCH_ADD; op <= (flushes ? OP_FLUSH : OP_ATOMIC_WRITE); op++)
-			for (int i = 0; i < WORD_OP_REPEATS; i++)
-				add(plan, op, WORD);
-		add(plan, OP_SEND_INV, 1025);
+	if (menu->type != IBV_QPT_RC)
+		return;
+	for (enum op op = OP_FETCH_ADD; op <= (menu->flushes ? OP_FLUSH : OP_ATOMIC_WRITE); op++)
+		for (int i = 0; i < WORD_OP_REPEATS; i++)
+			add(plan, op, WORD);
+	add(plan, OP_SEND_INV, 1025);
+}
+
+/* More than any plan from that menu covers. */
+size_t plan_area_size(const struct menu *menu)
+{
+	return (640 + 2 * (size_t)(menu->bulk_len / 1024)) * 1024;
+}
+
+void plan_make(struct plan *plan, const struct menu *menu, uint64_t seed)
+{
+	plan->count = 0;
+	if (menu->bulk_len) {
+		add(plan, OP_WRITE, menu->bulk_len);
+		add(plan, OP_READ, menu->bulk_len);
+	} else {
+		add_variety(plan, menu);
 	}
 	shuffle(plan, &seed);
 	/* On UC, only a later receive tells the responder that a WRITE has landed. */
 	add(plan, OP_SEND, 1);
-	lay_out(plan, &seed);
+	lay_out(plan, plan_area_size(menu), &seed);
 }
 
 void plan_apply(const struct plan *plan, uint8_t *requester, uint8_t *responder)

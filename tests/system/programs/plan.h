@@ -42,11 +42,16 @@ struct plan {
 	unsigned int count;
 };
 
-/* More than any plan covers. */
-#define AREA_SIZE (640 * 1024)
+/* What a plan is to hold. */
+struct menu {
+	enum ibv_qp_type type;
+	uint32_t max_len;
+	uint32_t bulk_len;	/* if not 0, just a WRITE and a READ of this length */
+	bool flushes;
+};
 
-void plan_make(struct plan *plan, enum ibv_qp_type type, uint32_t max_len, bool flushes,
-	       uint64_t seed);
+size_t plan_area_size(const struct menu *menu);
+void plan_make(struct plan *plan, const struct menu *menu, uint64_t seed);
 void plan_apply(const struct plan *plan, uint8_t *requester, uint8_t *responder);
 const struct request *plan_find(const struct plan *plan, size_t offset);
 
