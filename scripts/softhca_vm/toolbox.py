@@ -12,8 +12,8 @@ from .report import Failure, say
 from .tree import CHECKPATCH_DIR, KERNELS, RDMA_CORE_SRC, Tree
 
 # Second names for the checkout and its build products: make can't take a path with a space.
-SOURCE = Path("/softhca/src")
-BUILD = Path("/softhca/build")
+SOURCE = Path("/run/softhca/src")
+BUILD = Path("/run/softhca/build")
 
 CLONE_NEWNS = 0x20000
 CLONE_NEWUSER = 0x10000000
@@ -89,7 +89,7 @@ class Toolbox:
         self.mount_overlay(stage, [*binds])
         for inside, outside in binds.items():
             mount(outside, self.root / inside.relative_to("/"), flags=MS_BIND | MS_REC)
-        self.disk = Path("/softhca/disk.ext4")
+        self.disk = Path("/run/softhca/disk.ext4")
         (self.root / self.disk.relative_to("/")).touch()
         mount(tree.disk, self.root / self.disk.relative_to("/"), flags=MS_BIND)
 
