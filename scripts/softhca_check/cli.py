@@ -34,13 +34,19 @@ def choose(parser: argparse.ArgumentParser, words: list[str]) -> list[Suite]:
 def run(suite: Suite, verbose: bool) -> tally.Tally:
     start = time.monotonic()
     print(f"start {suite.name}\n", end="", flush=True)
-    result = subprocess.run(tethered(suite.argv), cwd=CHECKOUT, stdin=subprocess.DEVNULL,
-                            stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-                            text=True, errors="replace")
-    counts = tally.judge(result.stdout, result.returncode)
-    details = f"$ {suite.command}\n{result.stdout.rstrip()}\n" if counts.failed or verbose else ""
+    with subprocess.Popen(tethered(suite.argv), cwd=CHECKOUT, stdin=subprocess.DEVNULL,
+                          stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+                          text=True, errors="replace") as process:
+        assert process.stdout
+        output = process.stdout.read()
+        # Suites share the CPUs, so only this says what one costs.
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    counts = tally.judge(output, process.returncode)
+    details = f"$ {suite.command}\n{output.rstrip()}\n" if counts.failed or verbose else ""
     print(f"{details}{'FAIL' if counts.failed else 'ok':5} {suite.name} "
-          f"({counts}; {time.monotonic() - start:.0f} s)\n", end="", flush=True)
+          f"({counts}; {time.monotonic() - start:.0f} s, "
+          f"{usage.ru_utime + usage.ru_stime:.0f} s of CPU)\n", end="", flush=True)
     return counts
 
 
@@ -53,7 +59,7 @@ def prepare(suites: list[Suite]) -> bool:
 
 def run_all(suites: list[Suite], verbose: bool) -> dict[Suite, tally.Tally]:
     results = {suite: run(suite, verbose) for suite in suites if suite.alone}
-    # The others mostly sleep or keep one CPU busy. Past four, memory would run short.
+    # Each of the others keeps about one CPU busy. Past four, memory would run short.
     with ThreadPoolExecutor(min(len(os.sched_getaffinity(0)), 4)) as pool:
         running = {pool.submit(run, suite, verbose): suite for suite in suites if not suite.alone}
         results |= {running[done]: done.result() for done in as_completed(running)}

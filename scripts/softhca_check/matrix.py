@@ -15,7 +15,7 @@ OLDEST, NEWEST = KERNELS[0], KERNELS[-1]
 class Suite:
     name: str
     command: str
-    # Its programs spin while they wait for each other, so it must have the CPUs to itself.
+    # It takes all the CPUs, or most of the memory.
     alone: bool = False
 
     @property
@@ -48,21 +48,22 @@ def pyverbs(suites: str, prefix: str, alone: bool = False, timeout: int = 1200) 
 
 def system(name: str, kernel: str, options: str = "", *patterns: str) -> Suite:
     command = " ".join(["tests/system/run", *(f"-k {pattern}" for pattern in patterns)])
-    return guest(f"system-{name}", kernel, options, command, alone=True)
+    return guest(f"system-{name}", kernel, options, command)
 
 
 # Compiled here, for a guest would take many times as long over it.
 SYSTEM_PROGRAMS = in_toolbox(
     "build", "make -s -C $SOFTHCA_SRC/tests/system/programs O=$SOFTHCA_BUILD/system")
 
+# The longest first, so that the CPUs finish together.
 TEST = [
     portable("unit", "check"),
-    Suite("runner", "tests/runner/run"),
-    *pyverbs("upstream own", "pyverbs"),
     *(system("native", kernel) for kernel in KERNELS),
-    system("compat", NEWEST, "--driver compat", "every_byte", "rping", "Modules"),
+    *pyverbs("upstream own", "pyverbs"),
     system("guests", NEWEST, f"{SERVE} --peer-kernel {OLDEST}"),
     system("interop", OLDEST, f"{SERVE} --peer-kernel {NEWEST} --peer-driver rxe"),
+    Suite("runner", "tests/runner/run"),
+    system("compat", NEWEST, "--driver compat", "every_byte", "rping", "Modules"),
 ]
 
 SLOW = [
