@@ -127,6 +127,14 @@ static int enqueue_send(struct shca_sq *sq, const struct ib_send_wr *wr)
 	return err;
 }
 
+/* RDS has a BUG_ON() for a *@bad that changes without an error. */
+static int blame_send(int err, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
+{
+	if (err)
+		*bad = wr;
+	return err;
+}
+
 int shca_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct ib_send_wr **bad)
 {
 	struct shca_vqp *vqp = to_vqp(ibqp);
@@ -134,18 +142,15 @@ int shca_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct
 	unsigned long flags;
 	int err = 0;
 
-	*bad = wr;
 	/* The stock provider's doorbell is this command with no request. */
 	if (qp->sq.user)
-		return wr ? -EOPNOTSUPP : shca_qp_doorbell(qp);
+		return blame_send(wr ? -EOPNOTSUPP : shca_qp_doorbell(qp), wr, bad);
 	if (!shca_qp_takes_sends(qp))
-		return -EINVAL;
+		return blame_send(-EINVAL, wr, bad);
 
 	spin_lock_irqsave(&vqp->post_lock, flags);
-	for (; wr && !err; wr = wr->next) {
-		*bad = wr;
-		err = enqueue_send(&qp->sq, wr);
-	}
+	for (; wr && !err; wr = wr->next)
+		err = blame_send(enqueue_send(&qp->sq, wr), wr, bad);
 	if (shca_ring_needs_doorbell(&qp->sq.ring))
 		shca_env_wake(&qp->requester.engine);
 	spin_unlock_irqrestore(&vqp->post_lock, flags);
@@ -158,11 +163,10 @@ static int enqueue_receives(struct shca_rq *rq, const struct ib_recv_wr *wr,
 	for (; wr; wr = wr->next) {
 		struct shca_rwr *to = shca_ring_reserve(&rq->ring);
 
-		*bad = wr;
-		if ((u32)wr->num_sge > rq->max_sge)
-			return -EINVAL;
-		if (!to)
-			return -ENOMEM;
+		if (!to || (u32)wr->num_sge > rq->max_sge) {
+			*bad = wr;
+			return to ? -EINVAL : -ENOMEM;
+		}
 		*to = (struct shca_rwr) { .wr_id = wr->wr_id, .num_sge = wr->num_sge };
 		memcpy(to->sge, wr->sg_list, wr->num_sge * sizeof(*to->sge));
 		shca_ring_commit(&rq->ring);
@@ -178,9 +182,10 @@ int shca_post_recv(struct ib_qp *ibqp, const struct ib_recv_wr *wr, const struct
 	unsigned long flags;
 	int err;
 
-	*bad = wr;
-	if (shca_qp_has_srq(qp) || shca_qp_state(qp) == IB_QPS_RESET)
+	if (shca_qp_has_srq(qp) || shca_qp_state(qp) == IB_QPS_RESET) {
+		*bad = wr;
 		return -EINVAL;
+	}
 
 	spin_lock_irqsave(&vqp->post_lock, flags);
 	err = enqueue_receives(qp->rq, wr, bad);
