@@ -128,30 +128,48 @@ bool shca_copy(struct shca_cursor *to, struct shca_cursor *from, u32 len)
 	return true;
 }
 
-/*
- * Apply @op to the eight bytes at @at, with the CPU's own atomics. *@value is
- * the operand, and becomes what was there before. Returns -EACCES if the key
- * refuses, and -EINVAL if it translates to a misaligned address.
- */
+/* -EACCES if the key refuses eight bytes at @at, -EINVAL if their real address is misaligned. */
+static int word_open(struct span *span, struct shca_cursor *at)
+{
+	u32 len = sizeof(u64);
+
+	if (!span_open(span, at, &len))
+		return -EACCES;
+	if (IS_ALIGNED(span->pos, sizeof(u64)))
+		return 0;
+	span_close(span);
+	return -EINVAL;
+}
+
+/* What shca_atomic() would return at this moment. */
+int shca_atomic_check(struct shca_cursor *at)
+{
+	struct span span;
+	int err = word_open(&span, at);
+
+	if (!err)
+		span_close(&span);
+	return err;
+}
+
+/* Apply @op with the CPU's own atomics. *@value is the operand, and becomes the old word. */
 int shca_atomic(struct shca_cursor *at, enum shca_atomic_op op, u64 compare, u64 *value)
 {
 	u32 len = sizeof(u64);
 	atomic64_t *word;
 	struct span span;
-	int err = 0;
+	int err = word_open(&span, at);
 
-	if (!span_open(&span, at, &len))
-		return -EACCES;
+	if (err)
+		return err;
 	word = (atomic64_t *)span_next(&span, &len);
 
-	if (!IS_ALIGNED(span.pos, sizeof(u64)))
-		err = -EINVAL;
-	else if (op == SHCA_OP_CMP_SWAP)
+	if (op == SHCA_OP_CMP_SWAP)
 		*value = atomic64_cmpxchg(word, compare, *value);
 	else if (op == SHCA_OP_FETCH_ADD)
 		*value = atomic64_fetch_add(*value, word);
 	else
 		*value = atomic64_xchg(word, *value);
 	span_close(&span);
-	return err;
+	return 0;
 }

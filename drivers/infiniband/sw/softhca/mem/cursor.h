@@ -47,6 +47,7 @@ static inline struct shca_cursor shca_cursor_keyed(const struct shca_accessor *w
 bool shca_sges_allowed(const struct shca_accessor *who, u32 access, const struct shca_sge *sge,
 		       u32 count);
 bool shca_copy(struct shca_cursor *to, struct shca_cursor *from, u32 len);
+int shca_atomic_check(struct shca_cursor *at);
 int shca_atomic(struct shca_cursor *at, enum shca_atomic_op op, u64 compare, u64 *value);
 
 #endif /* SHCA_MEM_CURSOR_H */

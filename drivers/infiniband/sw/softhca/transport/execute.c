@@ -200,7 +200,7 @@ enum shca_outcome shca_execute_reread(struct shca_qp *qp, const struct shca_pkt 
 		return outcome;
 	reply->snapshot = shca_snapshot_find(qp, run);
 	if (reply->snapshot)
-		return SHCA_DONE;
+		return outcome == SHCA_DONE ? SHCA_DONE : shca_snapshot_alone(qp, reply);
 	return spends_key(qp, run) ? SHCA_BAD_RKEY : outcome;
 }
 
@@ -214,8 +214,10 @@ static enum shca_outcome update_word(struct shca_qp *qp, const struct shca_pkt *
 
 	if (!(qp->attr.access & access) || !IS_ALIGNED(run->va, sizeof(u64)))
 		return SHCA_INVALID;
-	if (!shca_sges_allowed(&qp->accessor, access, &word, 1) ||
-	    !shca_ticket_claim(qp, run->rkey, &claimed))
+	err = shca_atomic_check(&at);
+	if (err)
+		return err == -EACCES ? SHCA_BAD_RKEY : SHCA_INVALID;
+	if (!shca_ticket_claim(qp, run->rkey, &claimed))
 		return SHCA_BAD_RKEY;
 
 	err = shca_atomic(&at, op, run->compare, value);
@@ -223,9 +225,7 @@ static enum shca_outcome update_word(struct shca_qp *qp, const struct shca_pkt *
 		shca_ticket_cut_off(qp, run->rkey);
 	else if (claimed)
 		shca_ticket_spend(qp, run->rkey, sizeof(u64));
-	if (err)
-		return err == -EACCES ? SHCA_BAD_RKEY : SHCA_INVALID;
-	return SHCA_DONE;
+	return err ? SHCA_BAD_RKEY : SHCA_DONE;
 }
 
 static enum shca_outcome do_atomic(struct shca_qp *qp, const struct shca_pkt *run,

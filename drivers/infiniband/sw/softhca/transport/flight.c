@@ -4,6 +4,7 @@
  * retransmissions read, and they complete in order.
  */
 #include "transport/requester.h"
+#include "transport/ticket.h"
 
 /* Requests that take no PSN are not held back by the window. This bounds them. */
 #define IN_FLIGHT_MAX 512
@@ -67,6 +68,8 @@ void shca_flight_complete(struct shca_qp *qp, enum ib_wc_status status)
 		.byte_len = status == IB_WC_SUCCESS ? wr->len : 0,
 	};
 
+	if (status != IB_WC_SUCCESS && wr->started && wr->type->opcode == SOFTHCA_WR_ARM)
+		shca_ticket_undo_arm(qp->accessor.pd, wr->arm.key);
 	forget(qp, wr);
 	/* Whoever sees the completion may count on the slot. */
 	shca_ring_release(&qp->sq.ring);

@@ -8,7 +8,7 @@
 /* How a request that is next in sequence turned out. */
 enum shca_outcome {
 	SHCA_DONE,
-	SHCA_UNREADABLE,	/* as if lost: the sender's key faulted, or we lack memory */
+	SHCA_UNREADABLE,	/* the sender's own key faulted, on the local link */
 	SHCA_NOT_READY,
 	SHCA_INVALID,
 	SHCA_BAD_RKEY,

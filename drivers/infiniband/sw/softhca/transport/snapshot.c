@@ -15,11 +15,15 @@
 #define SHELF_BLOCKS		(BLOCK_BYTES / sizeof(u8 *))
 #define SHELVES			(SOFTHCA_MAX_ONCE_READ / BLOCK_BYTES / SHELF_BLOCKS)
 
+/* Tries in a row to get memory for a block, after which the READ is cut off. */
+#define HUNGER_MAX		2000
+
 struct shca_snapshot {
 	struct list_head node;
 	struct shca_sge source;
 	u32 psn;
 	u32 serial;	/* among the QP's READs and atomics */
+	u32 hunger;
 	u8 **shelves[SHELVES];
 };
 
@@ -63,7 +67,7 @@ enum shca_outcome shca_snapshot_begin(struct shca_qp *qp, const struct shca_pkt 
 	bool claimed;
 
 	if (!snapshot)
-		return SHCA_UNREADABLE;
+		return SHCA_NOT_READY;
 	if (!shca_ticket_claim(qp, read->rkey, &claimed)) {
 		shca_env_free(snapshot);
 		return SHCA_BAD_RKEY;
@@ -105,6 +109,15 @@ static u32 snapshot_offset(const struct shca_reply *reply)
 	return reply->source.addr - reply->snapshot->source.addr + reply_offset(reply);
 }
 
+/* The key no longer serves, so @reply goes on only if its next block has been copied. */
+enum shca_outcome shca_snapshot_alone(struct shca_qp *qp, const struct shca_reply *reply)
+{
+	if (block_at(reply->snapshot, snapshot_offset(reply)))
+		return SHCA_DONE;
+	shca_ticket_cut_off(qp, reply->snapshot->source.key);
+	return SHCA_BAD_RKEY;
+}
+
 static u8 **slot_for(struct shca_qp *qp, struct shca_snapshot *snapshot, u32 block)
 {
 	u8 ***shelf = &snapshot->shelves[block / SHELF_BLOCKS];
@@ -133,11 +146,12 @@ int shca_snapshot_take(struct shca_qp *qp, const struct shca_reply *reply)
 		return 0;
 	slot = slot_for(qp, snapshot, block);
 	to = shca_cursor_plain(slot ? shca_env_alloc_for(qp, len) : NULL, 0);
-	if (!to.buf)
+	if (!to.buf && ++snapshot->hunger < HUNGER_MAX)
 		return -ENOMEM;
+	snapshot->hunger = 0;
 
 	from = shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_READ, &snapshot->source, start);
-	if (!shca_copy(&to, &from, len)) {
+	if (!to.buf || !shca_copy(&to, &from, len)) {
 		shca_env_free(to.buf);
 		shca_ticket_cut_off(qp, snapshot->source.key);
 		return -EACCES;

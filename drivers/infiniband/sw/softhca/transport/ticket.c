@@ -26,10 +26,11 @@ static bool is_live(const struct shca_ticket *ticket)
 /* The fence comes first: whoever sees the completion has the buffer back. */
 static void end(struct shca_ticket *ticket, enum softhca_key_end how, u32 byte_len)
 {
+	bool interrupted = ticket->claimant && how != SOFTHCA_KEY_USED;
 	struct shca_cqe cqe = {
 		.wr_id = ticket->end_wr_id,
 		.opcode = SOFTHCA_WC_KEY_END,
-		.vendor_err = ticket->claimant && how != SOFTHCA_KEY_USED ? SOFTHCA_KEY_CUT_OFF : how,
+		.vendor_err = interrupted ? SOFTHCA_KEY_CUT_OFF : how,
 		.byte_len = byte_len,
 		.qpn = ticket->claimant,
 		.wc_flags = IB_WC_WITH_INVALIDATE,
@@ -128,7 +129,7 @@ static int arm_locked(struct shca_ticket *ticket, const struct softhca_arm *arm)
 		return err;
 	extent = shca_extent_part(&region->extent, arm->addr - region->extent.iova, arm->length,
 				  arm->flags & SOFTHCA_ARM_ZERO_BASED ? 0 : arm->addr);
-	/* An atomic that passes its checks must not then fail, having spent the key. */
+	/* No atomic could ever pass through such a key. */
 	if (arm->access & IB_ACCESS_REMOTE_ATOMIC &&
 	    !IS_ALIGNED(extent.offset - extent.iova, sizeof(u64)))
 		return -EINVAL;
@@ -221,6 +222,18 @@ void shca_ticket_revoke(struct shca_ticket *ticket, u32 value)
 	if (is_live(ticket) && ticket->next_tag <= ticket->revoked_tags)
 		end(ticket, SOFTHCA_KEY_REVOKED, 0);
 	spin_unlock_bh(&ticket->key.pd->lock);
+}
+
+/* An arm that has run is being flushed, and its owner will take it that it never ran. */
+void shca_ticket_undo_arm(struct shca_pd *pd, u32 value)
+{
+	struct shca_ticket *ticket;
+
+	spin_lock(&pd->lock);
+	ticket = to_ticket(shca_key_find_valid(pd, value));
+	if (ticket)
+		end(ticket, SOFTHCA_KEY_REVOKED, 0);
+	spin_unlock(&pd->lock);
 }
 
 /* End a live key, and never arm again. From then on the ticket touches neither CQ nor region. */

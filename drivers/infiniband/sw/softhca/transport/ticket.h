@@ -33,6 +33,7 @@ int shca_ticket_arm(struct shca_pd *pd, const struct shca_ticket *expected,
 		    const struct softhca_arm *arm);
 int shca_ticket_extend(struct shca_ticket *ticket, u32 value, u64 lease_ns);
 void shca_ticket_revoke(struct shca_ticket *ticket, u32 value);
+void shca_ticket_undo_arm(struct shca_pd *pd, u32 value);
 void shca_ticket_expire(struct shca_ticket *ticket);
 void shca_ticket_retire(struct shca_ticket *ticket);
 

@@ -1,8 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creating and destroying QPs. */
-#include <linux/memcontrol.h>
-#include <linux/sched/mm.h>
-
 #include "host/worker.h"
 #include "verbs/verbs.h"
 
@@ -12,17 +9,9 @@ struct qp_memory {
 	struct shca_qp qp;
 };
 
-/*
- * An engine can't reclaim. Without __GFP_HIGH, this would fail in any cgroup that
- * page cache has filled. With it, the charge is made, and others reclaim for it.
- */
 void *shca_env_alloc_for(struct shca_qp *qp, size_t size)
 {
-	struct mem_cgroup *old = set_active_memcg(to_vqp((struct ib_qp *)qp->owner)->memcg);
-	void *ptr = kmalloc(size, GFP_ATOMIC | __GFP_ACCOUNT | __GFP_NOWARN);
-
-	set_active_memcg(old);
-	return ptr;
+	return shca_account_alloc(&to_vqp((struct ib_qp *)qp->owner)->account, size);
 }
 
 static int service_of(enum ib_qp_type type)
@@ -166,7 +155,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 	spin_lock_init(&vqp->post_lock);
 	INIT_LIST_HEAD(&vqp->watch_node);
 	vqp->cap = init->cap;
-	vqp->memcg = udata ? get_mem_cgroup_from_mm(current->mm) : NULL;
+	shca_account_open(&vqp->account, udata ? current->mm : NULL);
 	ibqp->qp_num = qp->qpn;
 	shca_qpn_publish(port, qp);
 	return 0;
@@ -197,7 +186,7 @@ int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	shca_cq_forget(qp->recv_cq, ibqp);
 
 	shca_quota_return(ibqp->device, SHCA_OBJ_QP, qp->sq.user);
-	mem_cgroup_put(vqp->memcg);
+	shca_account_close(&vqp->account);
 	mutex_destroy(&vqp->lock);
 	free_qp(vqp);
 	return 0;

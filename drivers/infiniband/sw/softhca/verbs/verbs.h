@@ -9,6 +9,7 @@
 #include <rdma/uverbs_ioctl.h>
 
 #include "compat.h"
+#include "host/account.h"
 #include "host/export.h"
 #include "host/ringmem.h"
 #include "net/port.h"
@@ -80,7 +81,7 @@ struct shca_vqp {
 	struct ib_qp_cap cap;
 	struct rdma_ah_attr ah_attr;	/* for query only */
 	struct list_head watch_node;
-	struct mem_cgroup *memcg;	/* of its creator; NULL for the kernel's */
+	struct shca_account account;
 };
 
 struct shca_vmr {
