@@ -70,6 +70,7 @@ SUITES = {suite.name: suite for suite in (
     Suite("upstream", UPSTREAM, patience=120,
           slow=("test_qpex", "test_rdmacm", "test_mr", "test_qp", "test_device")),
     Suite("own", TOP / "own", patience=120,
-          slow=("test_in_c", "test_transfers", "test_keys"), alone=("test_removal",)),
-    Suite("limits", TOP / "limits", patience=1800, alone=("test_in_c",)),
+          slow=("test_in_c", "test_transfers", "test_keys", "test_direct_verbs"),
+          alone=("test_removal", "test_export_devices", "test_export_races")),
+    Suite("limits", TOP / "limits", patience=1800, alone=("test_in_c", "test_export_races")),
 )}

@@ -137,4 +137,5 @@ class Builder:
     def overlay(self, kernel: Kernel, driver: str) -> initrd.Files:
         """A copy in memory, so that another run can rebuild while our guest is up."""
         files = self.modules(kernel, MODULES[driver]) if MODULES[driver] else {}
-        return {**files, **self.provider()} if driver == "softhca" else files
+        # With the drop-in too, so that direct verbs can be tried on another provider's device.
+        return files if driver == "rxe" else {**files, **self.provider()}

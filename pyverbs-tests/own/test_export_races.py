@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A hundred fences, raced against importers. It counts the machine's pins, so it runs alone."""
+
+from harness import c_cases
+
+Races = c_cases.load("Races", ["revocation.c", "-DROUNDS=25", "-lsofthca"], optimize="-O0")
