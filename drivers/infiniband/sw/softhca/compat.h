@@ -25,6 +25,12 @@ static inline void shca_backlog_span(int cpu, u32 *head, u32 *tail)
 #endif
 }
 
+/* ib_core exports these, but declares them in a header that it keeps to itself. */
+void rdma_restrack_new(struct rdma_restrack_entry *res, enum rdma_restrack_type type);
+void rdma_restrack_parent_name(struct rdma_restrack_entry *dst,
+			       const struct rdma_restrack_entry *parent);
+void rdma_restrack_add(struct rdma_restrack_entry *res);
+
 /* These reached 6.12 in a stable update. */
 #ifndef kmalloc_obj
 #define kmalloc_obj(obj, gfp) kmalloc(sizeof(obj), gfp)

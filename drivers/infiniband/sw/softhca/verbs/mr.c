@@ -208,13 +208,29 @@ int shca_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents, unsign
 	return mapped;
 }
 
+/* ib_core unlists an MR before it asks us. If we refuse, its pages would be hidden for good. */
+static void relist(struct shca_vmr *vmr)
+{
+	struct ib_mr *ibmr = &vmr->ibmr;
+
+	if (ibmr->res.valid)
+		return;
+	rdma_restrack_new(&ibmr->res, RDMA_RESTRACK_MR);
+	rdma_restrack_parent_name(&ibmr->res, &ibmr->pd->res);
+	rdma_restrack_add(&ibmr->res);
+	if (vmr->share)
+		shca_share_moved(vmr->share, ibmr);
+}
+
 int shca_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct shca_vmr *vmr = to_vmr(ibmr);
 	int err = remove_key(ibmr->pd, SHCA_OBJ_MR, &vmr->fast.key);
 
-	if (err)
+	if (err) {
+		relist(vmr);
 		return err;
+	}
 	if (vmr->share)
 		shca_share_deregister(vmr->share);
 	if (vmr->import) {
