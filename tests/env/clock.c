@@ -117,6 +117,16 @@ u32 shca_env_random(void)
 	return rng_next(&env.rng);
 }
 
+/* Well mixed, which is all that a test can tell. */
+u32 shca_env_hash(const u32 secret[4], u32 value)
+{
+	struct rng rng = { value };
+
+	for (u32 i = 0; i < 4; i += 2)
+		rng.state = rng_next(&rng) ^ ((u64)secret[i] << 32 | secret[i + 1]);
+	return rng_next(&rng);
+}
+
 static void work(struct env_event *event)
 {
 	local_bh_disable();

@@ -30,6 +30,11 @@ void *shca_env_alloc(size_t size)
 	return rng_percent(&env.rng, env.alloc_failures) ? NULL : env_alloc_surely(size);
 }
 
+void *shca_env_alloc_for(struct shca_qp *qp, size_t size)
+{
+	return shca_env_alloc(size);
+}
+
 void shca_env_free(void *ptr)
 {
 	if (ptr)

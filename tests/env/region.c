@@ -27,6 +27,9 @@ struct rig_mr *rig_mr(struct shca_pd *pd, u64 iova, u64 length, u32 access)
 
 	rig_key_add(&mr->key, pd, SHCA_KEY_REGION);
 	mr->key.access = access;
+	mr->key.lendable = IB_ACCESS_REMOTE_READ;
+	if (access & IB_ACCESS_LOCAL_WRITE)
+		mr->key.lendable |= IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC;
 	mr->key.extent = (struct shca_extent) { &mr->pages, offset, iova, length };
 	shca_key_open(&mr->key);
 	return mr;

@@ -28,7 +28,8 @@ static void check_gates_empty(struct xarray *keys)
 	for (u32 i = 0; i < XA_SLOTS; i++) {
 		struct shca_key *key = keys->slot[i];
 
-		CHECK_THAT(!key || !(atomic_read(&key->gate) & INT_MAX), "key %u was not left", i);
+		CHECK_THAT(!key || !(atomic_read(&key->gate.inside) & INT_MAX),
+			   "key %u was not left", i);
 	}
 }
 
@@ -45,6 +46,7 @@ void rig_stop(void)
 		shca_env_free(qp->requester.spare);
 		shca_env_free(qp->responder.wr);
 	}
+	rig_retire_tickets();
 	for (u32 i = 0; i < ARRAY_SIZE(rig.node); i++)
 		check_gates_empty(&rig.node[i].hca.keys);
 	CHECK_THAT(!env.allocated, "%u blocks or frames have leaked", env.allocated);

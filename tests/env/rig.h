@@ -8,7 +8,7 @@
 
 #include "clock.h"
 #include "test.h"
-#include "transport/qp.h"
+#include "transport/ticket.h"
 
 #define RIG_QPS		64
 #define RIG_FIRST_QPN	0x11
@@ -54,6 +54,13 @@ struct rig_qp {
 	u32 rq_flushing;
 };
 
+struct rig_ticket {
+	struct shca_ticket ticket;
+	struct softhca_ticket_keys keys;
+	u32 taken;			/* of @keys */
+	struct rig_ticket *next;
+};
+
 /* Zero asks for a default. */
 struct rig_qp_init {
 	enum shca_service service;
@@ -71,6 +78,7 @@ struct rig {
 	struct rig_node node[2];
 	struct rig_qp *qp[RIG_QPS];
 	u32 qps;
+	struct rig_ticket *tickets;
 	bool ipv6;
 	bool local;		/* the local link is in use */
 	bool sending;		/* a run has begun */
@@ -104,6 +112,14 @@ struct shca_key *rig_mw(struct shca_pd *pd, enum shca_key_kind kind);
 void rig_mr_read(const struct rig_mr *mr, u64 offset, void *to, size_t len);
 void rig_mr_write(struct rig_mr *mr, u64 offset, const void *from, size_t len);
 struct rxe_sge rig_sge(const struct rig_mr *mr, u64 offset, u32 length);
+
+/* ticket.c */
+struct rig_ticket *rig_ticket(struct shca_pd *pd, struct rig_cq *cq);
+int rig_issue(struct rig_ticket *ticket);
+struct softhca_arm rig_next_arm(struct rig_ticket *ticket, struct rxe_sge range, u32 access);
+int rig_arm(struct rig_ticket *ticket, const struct softhca_arm *arm);
+void rig_post_arm(struct rig_qp *qp, u64 wr_id, const struct softhca_arm *arm);
+void rig_retire_tickets(void);
 
 /* link.c */
 struct shca_path rig_path(const struct rig_node *from);

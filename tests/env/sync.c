@@ -3,7 +3,7 @@
 #include "clock.h"
 #include "test.h"
 
-enum rank { SEND_ENGINE = 1, RECEIVE_ENGINE, LEAF };
+enum rank { SEND_ENGINE = 1, RECEIVE_ENGINE, MIDDLE, CQ };
 
 static struct {
 	unsigned long ranks;	/* a bit for each that is held */
@@ -14,11 +14,13 @@ static struct {
 
 void env_lock_init(spinlock_t *lock, const char *file)
 {
-	*lock = (spinlock_t) { .rank = LEAF };
+	*lock = (spinlock_t) { .rank = MIDDLE };
 	if (strstr(file, "transport/send.c"))
 		lock->rank = SEND_ENGINE;
 	else if (strstr(file, "transport/receive.c"))
 		lock->rank = RECEIVE_ENGINE;
+	else if (strstr(file, "queue/cq.c"))
+		lock->rank = CQ;
 }
 
 static void acquire(spinlock_t *lock)

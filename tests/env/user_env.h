@@ -21,4 +21,8 @@ struct shca_env_engine {
 	struct env_event timer;
 };
 
+struct shca_env_lease {
+	struct env_event timer;
+};
+
 #endif /* SHCA_USER_ENV_H */

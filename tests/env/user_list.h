@@ -73,6 +73,11 @@ static inline void list_splice_init(struct list_head *from, struct list_head *to
 #define list_first_entry_or_null(head, type, member) \
 	(list_empty(head) ? NULL : list_first_entry(head, type, member))
 
+#define list_for_each_entry(pos, head, member)					\
+	for (struct list_head *at_ = (head)->next;				\
+	     at_ != (head) && (pos = container_of(at_, typeof(*pos), member));	\
+	     at_ = at_->next)
+
 #define list_for_each_entry_safe(pos, ahead, head, member)			\
 	for (struct list_head *at_ = (head)->next;				\
 	     at_ != (head) && (pos = container_of(at_, typeof(*pos), member),	\

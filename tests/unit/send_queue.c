@@ -91,7 +91,8 @@ TEST(sq_each_service_has_its_opcodes)
 		make_sq(legal[i].service);
 		/* Past IB_WR_REG_MR, and past those that would be legal if cut to a byte. */
 		for (u32 opcode = 0; opcode < 300; opcode++) {
-			bool has = opcode < 32 && legal[i].opcodes & BIT(opcode);
+			bool has = opcode == SOFTHCA_WR_ARM ||
+				   (opcode < 32 && legal[i].opcodes & BIT(opcode));
 
 			test_context("service %u, opcode %u", legal[i].service, opcode);
 			fill(opcode, 1);
