@@ -58,6 +58,7 @@ SYSTEM_PROGRAMS = in_toolbox(
 # The longest first, so that the CPUs finish together.
 TEST = [
     portable("unit", "check"),
+    *(guest("rds", kernel, "", "tests/system/run own_guest") for kernel in KERNELS),
     *(system("native", kernel) for kernel in KERNELS),
     *pyverbs("upstream own", "pyverbs"),
     system("guests", NEWEST, f"{SERVE} --peer-kernel {OLDEST}"),
