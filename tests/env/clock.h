@@ -11,6 +11,7 @@ struct env {
 	struct rng rng;
 	u32 latency;		/* the most that a worker or a timer is late, in ns */
 	u32 alloc_failures;	/* percent */
+	bool over_limit;	/* every charged allocation fails */
 	u32 allocated;		/* blocks and frames that have not been freed */
 	void (*other_cpu)(void);
 };

@@ -32,7 +32,7 @@ void *shca_env_alloc(size_t size)
 
 void *shca_env_alloc_for(struct shca_qp *qp, size_t size)
 {
-	return shca_env_alloc(size);
+	return env.over_limit ? NULL : shca_env_alloc(size);
 }
 
 void shca_env_free(void *ptr)

@@ -49,7 +49,7 @@ void pair_up(enum shca_service service)
 	pair_connect();
 }
 
-/* A signalled request for @a. An atomic adds 1. */
+/* A signalled request for @a. An atomic adds 1, or swaps a 1 for a 0. */
 struct rxe_send_wr pair_wr(u64 id, u32 opcode, struct rxe_sge remote)
 {
 	struct rxe_send_wr wr = { .wr_id = id, .opcode = opcode, .send_flags = IB_SEND_SIGNALED };
@@ -58,7 +58,7 @@ struct rxe_send_wr pair_wr(u64 id, u32 opcode, struct rxe_sge remote)
 		wr.wr.ud.remote_qpn = b->qp.qpn;
 		wr.wr.ud.remote_qkey = RIG_QKEY;
 		wr.wr.ud.ah_num = ah;
-	} else if (opcode == IB_WR_ATOMIC_FETCH_AND_ADD) {
+	} else if (opcode == IB_WR_ATOMIC_FETCH_AND_ADD || opcode == IB_WR_ATOMIC_CMP_AND_SWP) {
 		wr.wr.atomic.remote_addr = remote.addr;
 		wr.wr.atomic.rkey = remote.lkey;
 		wr.wr.atomic.compare_add = 1;
