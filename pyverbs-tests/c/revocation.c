@@ -6,7 +6,6 @@
  * Straight after each fence, the region gets a secret word in every kilobyte.
  * No importer may ever read one, and no byte may change from then on.
  */
-#include <fcntl.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -419,29 +418,6 @@ static void kill_importers_round(struct order *order)
 	seal();
 	start_importers();
 	CHECK_EQ(ibv_dereg_mr(mr), 0);
-}
-
-/* Of the whole machine. */
-static long pinned_pages(void)
-{
-	int refresh = open("/proc/sys/vm/stat_refresh", O_WRONLY);
-	long count, pinned = 0;
-	char name[100];
-	FILE *stats;
-
-	/* Each CPU keeps a part of the counts to itself until it is asked. */
-	CHECK_EQ(write(refresh, "1", 1), 1);
-	close(refresh);
-	stats = fopen("/proc/vmstat", "r");
-	CHECK(stats);
-	while (fscanf(stats, "%99s %ld", name, &count) == 2) {
-		if (!strcmp(name, "nr_foll_pin_acquired"))
-			pinned += count;
-		if (!strcmp(name, "nr_foll_pin_released"))
-			pinned -= count;
-	}
-	fclose(stats);
-	return pinned;
 }
 
 static void race(void (*round)(struct order *), enum softhcadv_revoke_reason reason)

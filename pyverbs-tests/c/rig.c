@@ -3,6 +3,7 @@
  * PROGRAM lists its cases. PROGRAM DEVICE IPV4_GID_INDEX IPV6_GID_INDEX CASE
  * runs one.
  */
+#include <fcntl.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -262,6 +263,28 @@ struct ibv_async_event next_event(void)
 	CHECK_EQ(ibv_get_async_event(context, &event), 0);
 	ibv_ack_async_event(&event);
 	return event;
+}
+
+long pinned_pages(void)
+{
+	int refresh = open("/proc/sys/vm/stat_refresh", O_WRONLY);
+	long count, pinned = 0;
+	char name[100];
+	FILE *stats;
+
+	/* Each CPU keeps a part of the counts to itself until it is asked. */
+	CHECK_EQ(write(refresh, "1", 1), 1);
+	close(refresh);
+	stats = fopen("/proc/vmstat", "r");
+	CHECK(stats);
+	while (fscanf(stats, "%99s %ld", name, &count) == 2) {
+		if (!strcmp(name, "nr_foll_pin_acquired"))
+			pinned += count;
+		if (!strcmp(name, "nr_foll_pin_released"))
+			pinned -= count;
+	}
+	fclose(stats);
+	return pinned;
 }
 
 static void open_device(const char *name)

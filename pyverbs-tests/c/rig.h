@@ -85,4 +85,7 @@ enum ibv_wc_status run(struct ibv_qp *qp, struct ibv_send_wr *wr);
 bool stays_empty(struct ibv_cq *cq);
 struct ibv_async_event next_event(void);
 
+/* Of the whole machine. */
+long pinned_pages(void);
+
 #endif /* RIG_H */

@@ -71,6 +71,8 @@ SUITES = {suite.name: suite for suite in (
           slow=("test_qpex", "test_rdmacm", "test_mr", "test_qp", "test_device")),
     Suite("own", TOP / "own", patience=120,
           slow=("test_in_c", "test_transfers", "test_keys", "test_direct_verbs"),
-          alone=("test_removal", "test_export_devices", "test_export_races")),
-    Suite("limits", TOP / "limits", patience=1800, alone=("test_in_c", "test_export_races")),
+          alone=("test_removal", "test_export_devices", "test_export_races",
+                 "test_ticket_devices", "test_ticket_races")),
+    Suite("limits", TOP / "limits", patience=1800,
+          alone=("test_in_c", "test_export_races", "test_ticket_races")),
 )}

@@ -83,7 +83,7 @@ class Python(SharingRig):
 class Installed(unittest.TestCase):
     def test_each_call_is_versioned_and_has_a_page(self):
         header = Path("/usr/include/infiniband/softhcadv.h").read_text()
-        calls = set(re.findall(r"^\w+ (softhcadv_\w+)\(", header, re.MULTILINE))
+        calls = set(re.findall(r"^\w[\w ]* \*?(softhcadv_\w+)\(", header, re.MULTILINE))
         symbols = re.findall(r" T (\w+)(@@SOFTHCA_)?", output("nm", "-D", LIBRARY))
         self.assertIn("softhcadv_export_mr", calls)
         self.assertEqual(set(symbols), {(call, "@@SOFTHCA_") for call in calls})
