@@ -63,8 +63,8 @@ def measure(device: str) -> list[Result]:
     ]
 
 
-def table(results: list[Result]) -> str:
-    return "\n".join(["| sharing a region | median | target |", "|---|---|---|", *(
+def table(results: list[Result], title: str = "sharing a region") -> str:
+    return "\n".join([f"| {title} | median | target |", "|---|---|---|", *(
         f"| {each.name} | {each.figure} | {each.target}{'' if each.met else ': MISSED'} |"
         for each in results)])
 
