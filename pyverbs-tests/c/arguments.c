@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Arguments that pyverbs would refuse itself, or has no way to pass or to read. */
 #include <sys/mman.h>
+#include <sys/resource.h>
 
 #include "rig.h"
 
-static void negative_sge_counts(void)
+CASE(negative_sge_counts)
 {
 	struct ibv_srq_init_attr attr = { .attr = { .max_wr = 4, .max_sge = 1 } };
 	struct ibv_send_wr *bad_send = NULL, send = request(IBV_WR_SEND, NULL, NULL);
@@ -26,9 +27,8 @@ static void negative_sge_counts(void)
 	move_qp(qp, IBV_QPS_ERR);
 	CHECK(stays_empty(qp->send_cq));
 }
-CASE(negative_sge_counts)
 
-static void datagram_with_no_ah(void)
+CASE(datagram_with_no_ah)
 {
 	static const enum ibv_wr_opcode opcodes[] = {
 		IBV_WR_SEND, IBV_WR_RDMA_WRITE, IBV_WR_BIND_MW,
@@ -40,9 +40,8 @@ static void datagram_with_no_ah(void)
 		CHECK_EQ(run(new_looped_qp(IBV_QPT_UD, 4), &wr), IBV_WC_LOC_QP_OP_ERR);
 	}
 }
-CASE(datagram_with_no_ah)
 
-static void bind_with_no_region(void)
+CASE(bind_with_no_region)
 {
 	struct ibv_mw *type_1 = ibv_alloc_mw(pd, IBV_MW_TYPE_1);
 	struct ibv_send_wr wr = request(IBV_WR_BIND_MW, NULL, NULL);
@@ -68,9 +67,8 @@ static void bind_with_no_region(void)
 	CHECK(wr.bind_mw.mw);
 	CHECK_EQ(run(qp, &wr), IBV_WC_MW_BIND_ERR);
 }
-CASE(bind_with_no_region)
 
-static void region_at_another_address(void)
+CASE(region_at_another_address)
 {
 	const uint64_t iova = 0xabcd00000000 + 100;
 	struct ibv_mr *plain = new_mr(16384), *source = new_mr(6000), *moved;
@@ -97,9 +95,8 @@ static void region_at_another_address(void)
 	sge.addr = (uintptr_t)moved->addr;
 	CHECK_EQ(run(qp, &wr), IBV_WC_LOC_PROT_ERR);
 }
-CASE(region_at_another_address)
 
-static void memory_that_cannot_be_registered(void)
+CASE(memory_that_cannot_be_registered)
 {
 	void *page = mmap(NULL, 8192, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 
@@ -115,9 +112,8 @@ static void memory_that_cannot_be_registered(void)
 	CHECK(!ibv_reg_mr(pd, page, 4097, IBV_ACCESS_REMOTE_READ));
 	CHECK_EQ(errno, EFAULT);
 }
-CASE(memory_that_cannot_be_registered)
 
-static void objects_in_use_are_not_destroyed(void)
+CASE(objects_in_use_are_not_destroyed)
 {
 	struct ibv_srq_init_attr attr = { .attr = { .max_wr = 4, .max_sge = 1 } };
 	struct ibv_send_wr wr = request(IBV_WR_SEND, NULL, NULL);
@@ -140,9 +136,8 @@ static void objects_in_use_are_not_destroyed(void)
 	CHECK_EQ(ibv_dealloc_pd(pd), 0);
 	CHECK_EQ(ibv_close_device(context), 0);
 }
-CASE(objects_in_use_are_not_destroyed)
 
-static void events_name_their_objects(void)
+CASE(events_name_their_objects)
 {
 	struct ibv_srq_init_attr attr = { .attr = { .max_wr = 4, .max_sge = 1, .srq_limit = 1 } };
 	struct ibv_send_wr wr = request(IBV_WR_SEND, NULL, NULL);
@@ -169,9 +164,8 @@ static void events_name_their_objects(void)
 	CHECK_EQ(event.event_type, IBV_EVENT_CQ_ERR);
 	CHECK(event.element.cq == qp->send_cq);
 }
-CASE(events_name_their_objects)
 
-static void extensions_that_we_lack(void)
+CASE(extensions_that_we_lack)
 {
 	struct ibv_cq_init_attr_ex cq_attr = { .cqe = 1, .comp_mask = 1 << 20 };
 	struct ibv_srq_init_attr_ex srq_attr = {
@@ -197,4 +191,38 @@ static void extensions_that_we_lack(void)
 	CHECK(!ibv_create_qp_ex(context, &qp_attr));
 	CHECK_EQ(errno, EOPNOTSUPP);
 }
-CASE(extensions_that_we_lack)
+
+CASE(rings_that_cannot_be_mapped)
+{
+	struct ibv_qp *qp = new_looped_qp(IBV_QPT_RC, 4);
+	struct ibv_send_wr wr = request(IBV_WR_RDMA_WRITE, NULL, NULL);
+	struct ibv_cq *spare = new_cq(1);
+	struct ibv_qp_init_attr attr = {
+		.send_cq = spare,
+		.recv_cq = spare,
+		.qp_type = IBV_QPT_RC,
+	};
+	struct rlimit usual, none = {};
+	struct ibv_wc wc;
+
+	CHECK_EQ(getrlimit(RLIMIT_AS, &usual), 0);
+	none.rlim_max = usual.rlim_max;
+	wr.wr_id = 7;
+	post_send(qp, &wr);
+
+	CHECK_EQ(setrlimit(RLIMIT_AS, &none), 0);
+	CHECK(!ibv_create_cq(context, 1, NULL, NULL, 0));
+	CHECK_EQ(errno, ENOMEM);
+	CHECK(!ibv_create_qp(pd, &attr));
+	CHECK_EQ(errno, ENOMEM);
+	CHECK_EQ(ibv_resize_cq(qp->send_cq, 1000), ENOMEM);
+	CHECK_EQ(setrlimit(RLIMIT_AS, &usual), 0);
+
+	/* The failed QP is gone from the kernel too, or this would be busy. */
+	CHECK_EQ(ibv_destroy_cq(spare), 0);
+
+	/* The CQ says that it has lost its ring, until a resize gives it one, entries and all. */
+	CHECK_EQ(ibv_poll_cq(qp->send_cq, 1, &wc), -EIO);
+	CHECK_EQ(ibv_resize_cq(qp->send_cq, 10), 0);
+	CHECK_EQ(next_wc(qp->send_cq).wr_id, 7);
+}

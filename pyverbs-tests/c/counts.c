@@ -60,12 +60,11 @@ static int destroy_pd(void *object)
 	return ibv_dealloc_pd(object);
 }
 
-static void most_pds(void)
+CASE(most_pds)
 {
 	pd = fill(limits.max_pd, 1, create_pd, destroy_pd);
 	check_works(new_looped_qp(IBV_QPT_RC, 1), new_mr(64));
 }
-CASE(most_pds)
 
 static void *create_cq(void)
 {
@@ -77,13 +76,12 @@ static int destroy_cq(void *object)
 	return ibv_destroy_cq(object);
 }
 
-static void most_cqs(void)
+CASE(most_cqs)
 {
 	struct ibv_cq *cq = fill(limits.max_cq, 0, create_cq, destroy_cq);
 
 	check_works(looped(new_qp(IBV_QPT_RC, cq, NULL, 1)), new_mr(64));
 }
-CASE(most_cqs)
 
 static void *create_qp(void)
 {
@@ -102,12 +100,11 @@ static int destroy_qp(void *object)
 	return ibv_destroy_qp(object);
 }
 
-static void most_qps(void)
+CASE(most_qps)
 {
 	shared_cq = new_cq(2);
 	check_works(looped(fill(limits.max_qp, 0, create_qp, destroy_qp)), new_mr(64));
 }
-CASE(most_qps)
 
 static void *create_srq(void)
 {
@@ -121,13 +118,12 @@ static int destroy_srq(void *object)
 	return ibv_destroy_srq(object);
 }
 
-static void most_srqs(void)
+CASE(most_srqs)
 {
 	struct ibv_srq *srq = fill(limits.max_srq, 0, create_srq, destroy_srq);
 
 	check_works(looped(new_qp(IBV_QPT_RC, new_cq(2), srq, 1)), new_mr(64));
 }
-CASE(most_srqs)
 
 static void *create_mr(void)
 {
@@ -139,11 +135,10 @@ static int destroy_mr(void *object)
 	return ibv_dereg_mr(object);
 }
 
-static void most_mrs(void)
+CASE(most_mrs)
 {
 	check_works(new_looped_qp(IBV_QPT_RC, 1), fill(limits.max_mr, 0, create_mr, destroy_mr));
 }
-CASE(most_mrs)
 
 static void *create_mw(void)
 {
@@ -155,7 +150,7 @@ static int destroy_mw(void *object)
 	return ibv_dealloc_mw(object);
 }
 
-static void most_mws(void)
+CASE(most_mws)
 {
 	struct ibv_mw *mw = fill(limits.max_mw, 0, create_mw, destroy_mw);
 	struct ibv_mr *source = new_mr(64), *target = new_mr(64);
@@ -172,7 +167,6 @@ static void most_mws(void)
 	CHECK_EQ(run(qp, &wr), IBV_WC_SUCCESS);
 	CHECK(has_pattern(target->addr, 64, 1));
 }
-CASE(most_mws)
 
 static void *create_ah(void)
 {
@@ -201,14 +195,13 @@ static void check_datagram(struct ibv_qp **qps, int count, struct ibv_ah *ah, ui
 	}
 }
 
-static void most_ahs(void)
+CASE(most_ahs)
 {
 	struct ibv_qp *qp = new_looped_qp(IBV_QPT_UD, 1);
 
 	path = own_path(4);
 	check_datagram(&qp, 1, fill(limits.max_ah, 0, create_ah, destroy_ah), qp->qp_num);
 }
-CASE(most_ahs)
 
 static int attach(struct ibv_qp *qp, unsigned int group)
 {
@@ -234,7 +227,7 @@ static struct ibv_qp **new_members(int count)
 	return qps;
 }
 
-static void most_multicast_groups(void)
+CASE(most_multicast_groups)
 {
 	struct ibv_qp *qp = new_looped_qp(IBV_QPT_UD, 1);
 
@@ -243,9 +236,8 @@ static void most_multicast_groups(void)
 	CHECK(is_too_much(attach(qp, limits.max_mcast_grp)));
 	check_group(&qp, 1, limits.max_mcast_grp - 1);
 }
-CASE(most_multicast_groups)
 
-static void most_members_of_a_group(void)
+CASE(most_members_of_a_group)
 {
 	int most = limits.max_mcast_qp_attach;
 	struct ibv_qp **qps = new_members(most + 1);
@@ -255,9 +247,8 @@ static void most_members_of_a_group(void)
 	CHECK(is_too_much(attach(qps[most], 0)));
 	check_group(qps, most, 0);
 }
-CASE(most_members_of_a_group)
 
-static void most_attachments(void)
+CASE(most_attachments)
 {
 	int per_group = limits.max_mcast_qp_attach, most = limits.max_total_mcast_qp_attach;
 	struct ibv_qp **qps = new_members(per_group);
@@ -267,4 +258,3 @@ static void most_attachments(void)
 	CHECK(is_too_much(attach(qps[most % per_group], most / per_group)));
 	check_group(qps, per_group, most / per_group - 1);
 }
-CASE(most_attachments)

@@ -96,17 +96,15 @@ static void reaches_members_only(int ip_version)
 	CHECK(stays_empty(outsider.qp->recv_cq));
 }
 
-static void multicast_on_ipv4(void)
+CASE(multicast_on_ipv4)
 {
 	reaches_members_only(4);
 }
-CASE(multicast_on_ipv4)
 
-static void multicast_on_ipv6(void)
+CASE(multicast_on_ipv6)
 {
 	reaches_members_only(6);
 }
-CASE(multicast_on_ipv6)
 
 static bool file_has(const char *path, const char *text)
 {
@@ -137,7 +135,7 @@ static bool ip_has_joined(const union ibv_gid *group)
 	return file_has("/proc/net/igmp", text);
 }
 
-static void multicast_joins_at_the_ip_level(void)
+CASE(multicast_joins_at_the_ip_level)
 {
 	struct ibv_qp *first = new_looped_qp(IBV_QPT_UD, 1), *last = new_looped_qp(IBV_QPT_UD, 1);
 	union ibv_gid groups[] = { multicast_gid(4, 3), multicast_gid(6, 3) };
@@ -152,9 +150,8 @@ static void multicast_joins_at_the_ip_level(void)
 		CHECK(!ip_has_joined(group));
 	}
 }
-CASE(multicast_joins_at_the_ip_level)
 
-static void multicast_membership_ends_with_the_process(void)
+CASE(multicast_membership_ends_with_the_process)
 {
 	union ibv_gid group = multicast_gid(4, 5);
 	pid_t child = fork();
@@ -178,9 +175,8 @@ static void multicast_membership_ends_with_the_process(void)
 		usleep(10 * 1000);
 	}
 }
-CASE(multicast_membership_ends_with_the_process)
 
-static void multicast_mistakes(void)
+CASE(multicast_mistakes)
 {
 	union ibv_gid group = multicast_gid(4, 4), unicast = own_path(4).grh.dgid;
 	struct ibv_qp *qp = new_looped_qp(IBV_QPT_UD, 1);
@@ -194,4 +190,3 @@ static void multicast_mistakes(void)
 	CHECK_EQ(ibv_detach_mcast(qp, &group, 0), 0);
 	CHECK_EQ(ibv_destroy_qp(qp), 0);
 }
-CASE(multicast_mistakes)

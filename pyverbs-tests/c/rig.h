@@ -29,14 +29,16 @@ struct test_case {
 
 void add_case(struct test_case *test);
 
-/* Follows the function that it makes a case of. */
-#define CASE(function)								\
-	static void __attribute__((constructor)) add_##function(void)		\
+/* Begins the definition of a case, in place of a function's head. */
+#define CASE(name)								\
+	static void case_##name(void);						\
+	static void __attribute__((constructor)) add_##name(void)		\
 	{									\
-		static struct test_case test = { #function, function, NULL };	\
+		static struct test_case test = { #name, case_##name, NULL };	\
 										\
 		add_case(&test);						\
-	}
+	}									\
+	static void case_##name(void)
 
 void check_equal(long long got, long long wanted, const char *what, const char *file, int line);
 

@@ -48,13 +48,12 @@ static void fill_queues(struct ibv_srq *srq, int depth)
 	CHECK(has_pattern(sink->addr, sink->length, 1));
 }
 
-static void deepest_qp(void)
+CASE(deepest_qp)
 {
 	fill_queues(NULL, limits.max_qp_wr);
 }
-CASE(deepest_qp)
 
-static void deepest_srq(void)
+CASE(deepest_srq)
 {
 	struct ibv_srq_init_attr attr = { .attr = { limits.max_srq_wr, limits.max_srq_sge, 0 } };
 	struct ibv_srq *srq = ibv_create_srq(pd, &attr);
@@ -62,10 +61,9 @@ static void deepest_srq(void)
 	CHECK(srq);
 	fill_queues(srq, limits.max_srq_wr);
 }
-CASE(deepest_srq)
 
 /* Flushed receives are the quickest completions to make. */
-static void largest_cq(void)
+CASE(largest_cq)
 {
 	struct ibv_qp *qp = new_qp(IBV_QPT_UD, new_cq(limits.max_cqe), NULL, limits.max_qp_wr);
 	struct ibv_recv_wr *bad_wr, wr = {};
@@ -89,7 +87,6 @@ static void largest_cq(void)
 		CHECK_EQ(next_wc(qp->recv_cq).wr_id, i);
 	CHECK(stays_empty(qp->recv_cq));
 }
-CASE(largest_cq)
 
 /* The longest message arrives whole. One a byte longer, for which there is room, doesn't start. */
 static void move_longest(enum ibv_wr_opcode opcode)
@@ -130,20 +127,17 @@ static void move_longest(enum ibv_wr_opcode opcode)
 	CHECK(is_zero(sink->addr, MARGIN) && is_zero(sink->addr + MARGIN + LONGEST, MARGIN));
 }
 
-static void longest_send(void)
+CASE(longest_send)
 {
 	move_longest(IBV_WR_SEND);
 }
-CASE(longest_send)
 
-static void longest_write(void)
+CASE(longest_write)
 {
 	move_longest(IBV_WR_RDMA_WRITE);
 }
-CASE(longest_write)
 
-static void longest_read(void)
+CASE(longest_read)
 {
 	move_longest(IBV_WR_RDMA_READ);
 }
-CASE(longest_read)

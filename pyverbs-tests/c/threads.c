@@ -82,7 +82,7 @@ static void *post_and_reap(void *first)
 	static atomic_int posted;
 
 	while (!all_done()) {
-		/* Each of the threads may get one past this test, and the queue has room for that. */
+		/* Each thread may get one past this test, and the queue has room for that. */
 		if (next < end && posted - sends_done < WINDOW) {
 			posted++;
 			CHECK_EQ(post_message(next++), 0);
@@ -128,16 +128,15 @@ static void finish_traffic(pthread_t *threads)
 	CHECK(stays_empty(sender->send_cq));
 }
 
-static void threads_share_the_queues(void)
+CASE(threads_share_the_queues)
 {
 	pthread_t threads[THREADS];
 
 	start_traffic(threads, NULL);
 	finish_traffic(threads);
 }
-CASE(threads_share_the_queues)
 
-static void resizing_under_traffic_loses_nothing(void)
+CASE(resizing_under_traffic_loses_nothing)
 {
 	struct ibv_srq_init_attr attr = { .attr = { .max_wr = 2 * WINDOW, .max_sge = 1 } };
 	struct ibv_srq *srq = ibv_create_srq(pd, &attr);
@@ -154,10 +153,9 @@ static void resizing_under_traffic_loses_nothing(void)
 	}
 	finish_traffic(threads);
 }
-CASE(resizing_under_traffic_loses_nothing)
 
 /* Each post lands at another moment of the engine's going idle, and none may be missed. */
-static void no_doorbell_is_lost(void)
+CASE(no_doorbell_is_lost)
 {
 	struct ibv_mr *source = new_mr(1 << 17), *target = new_mr(1 << 17);
 	struct ibv_qp *qp = new_looped_qp(IBV_QPT_RC, 4);
@@ -176,4 +174,3 @@ static void no_doorbell_is_lost(void)
 	}
 	CHECK(has_pattern(target->addr, target->length, 1));
 }
-CASE(no_doorbell_is_lost)

@@ -28,7 +28,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--wire", action="store_true", help="force all traffic onto the wire")
     parser.add_argument("-j", dest="width", type=int, default=len(os.sched_getaffinity(0)),
                         metavar="N", help="files to run at once; default: one for each CPU")
-    parser.add_argument("-v", dest="verbose", action="store_true", help="print every test")
+    parser.add_argument("-v", dest="verbose", action="store_true", help="print each test's result")
     args = parser.parse_intermixed_args()
     if unknown := set(args.suites) - set(SUITES):
         parser.error(f"no suite is called {', '.join(sorted(unknown))}")
@@ -37,7 +37,7 @@ def parse_arguments() -> argparse.Namespace:
     return args
 
 
-def plan(suite: Suite, dev: device.Device, patterns: list[str],
+def plan(suite: Suite, dev: device.Device, args: argparse.Namespace,
          wanted: Callable[[str], bool]) -> Iterator[tuple[pool.Job, expected.Expected]]:
     """A job for each file, whether it is found or only listed, with what it must do."""
     by_file: dict[str, expected.Expected] = {file: {} for file in suite.files()}
@@ -46,10 +46,11 @@ def plan(suite: Suite, dev: device.Device, patterns: list[str],
             by_file.setdefault(name.partition(".")[0], {})[name] = reason
 
     for file, tests in by_file.items():
-        if tests or wanted(file) or any(pattern.startswith(f"{file}.") for pattern in patterns):
+        # A test that isn't listed yet is found if a pattern names its file.
+        if tests or wanted(file) or any(each.startswith(f"{file}.") for each in args.patterns):
             left_out = {name: reason for name, reason in tests.items()
                         if reason and not suite.skips_itself}
-            yield pool.Job(suite, file, wanted, left_out), tests
+            yield pool.Job(suite, file, wanted, left_out, args.verbose), tests
 
 
 @contextlib.contextmanager
@@ -80,7 +81,7 @@ def main() -> int:
     suites = [SUITES[name] for name in dict.fromkeys(args.suites or ["upstream", "own"])]
     try:
         dev = device.find()
-        plans = [each for suite in suites for each in plan(suite, dev, args.patterns, wanted)]
+        plans = [each for suite in suites for each in plan(suite, dev, args, wanted)]
     except (LookupError, OSError, ValueError) as error:
         print(f"{sys.argv[0]}: {error}", file=sys.stderr)
         return 2
@@ -90,7 +91,7 @@ def main() -> int:
     # Or each process would copy every page of these imports at its first collection.
     gc.freeze()
 
-    verdict = Verdict(args.verbose)
+    verdict = Verdict()
     tests_of = {(job.suite, job.file): tests for job, tests in plans}
     with chosen_link(dev, args, verdict):
         for finished in pool.run([job for job, _ in plans], args.width):

@@ -22,6 +22,7 @@ class Job:
     file: str
     wanted: Callable[[str], bool]
     left_out: dict[str, str]
+    verbose: bool
 
 
 @dataclass(frozen=True)
@@ -57,11 +58,12 @@ class Child:
     def work(self) -> NoReturn:
         status = 1
         try:
+            job = self.job
             os.setpgid(0, 0)
+            progress = os.fdopen(os.dup(sys.stdout.fileno()), "w") if job.verbose else None
             for stream in (sys.stdout, sys.stderr):
                 os.dup2(self.output.fileno(), stream.fileno())
-            job = self.job
-            worker.run_file(job.suite, job.file, job.wanted, job.left_out, self.report)
+            worker.run_file(job.suite, job.file, job.wanted, job.left_out, self.report, progress)
             status = 0
         except Exception:
             traceback.print_exc()

@@ -38,8 +38,7 @@ def link_complaint(used: Traffic, wire: bool, whole_suites: bool) -> str | None:
 
 
 class Verdict:
-    def __init__(self, verbose: bool) -> None:
-        self.verbose = verbose
+    def __init__(self) -> None:
         self.total: Counter[str] = Counter()
 
     def fail(self, name: str, why: str) -> None:
@@ -56,11 +55,8 @@ class Verdict:
         for outcome in finished.outcomes:
             if why := complaint(outcome, expected, finished.death):
                 self.fail(f"{suite} {outcome.name}", why)
-                continue
-            self.total[outcome.status] += 1
-            if self.verbose:
-                print(f"  {outcome.status} {outcome.name} ({outcome.seconds:.1f} s)",
-                      expected[outcome.name] or "")
+            else:
+                self.total[outcome.status] += 1
         for name in sorted(expected.keys() - {outcome.name for outcome in finished.outcomes}):
             self.fail(f"{suite} {name}", "is listed, but didn't run")
         if finished.death and all(outcome.status != "started" for outcome in finished.outcomes):

@@ -53,9 +53,12 @@ def run_test(name: str, test: unittest.TestCase) -> Outcome:
 
 
 def run_file(suite: Suite, file: str, wanted: Callable[[str], bool], left_out: dict[str, str],
-             report: IO[str]) -> None:
+             report: IO[str], progress: IO[str] | None) -> None:
     def tell(outcome: Outcome) -> None:
         print(json.dumps(asdict(outcome)), file=report, flush=True)
+        if progress and outcome.status != "started":
+            print(f"  {outcome.status} {outcome.name} ({outcome.seconds:.1f} s)",
+                  file=progress, flush=True)
 
     # The default action ends the process even if it is stuck in C.
     signal.alarm(suite.patience)
