@@ -237,23 +237,24 @@ static void owner_died(struct shca_tie *tie)
 	shca_export_revoke(tie->data, SOFTHCA_REVOKED_OWNER_DIED);
 }
 
-static int tie_to(struct shca_export *export, int index, struct mm_struct *mm)
+static int tie_to(struct shca_export *export, int index, const struct shca_owner *owner)
 {
 	export->ties[index].died = owner_died;
 	export->ties[index].data = export;
-	return shca_tie_make(&export->ties[index], mm);
+	return shca_tie_make(&export->ties[index], owner);
 }
 
 static int tie_to_owners(struct shca_export *export, const struct shca_owner *owner)
 {
+	struct shca_owner exporter = shca_owner_current();
 	int err;
 
 	if (export->outlives)
-		return shca_process_is_dead(owner->mm) ? -EOWNERDEAD : 0;
-	err = tie_to(export, 0, owner->mm);
-	if (err || owner->mm == current->mm)
+		return shca_owner_is_dead(owner) ? -EOWNERDEAD : 0;
+	err = tie_to(export, 0, owner);
+	if (err || owner->mm == exporter.mm)
 		return err;
-	return tie_to(export, 1, current->mm);
+	return tie_to(export, 1, &exporter);
 }
 
 /*

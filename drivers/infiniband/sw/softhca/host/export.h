@@ -23,12 +23,6 @@
 /* A copy passes one gate for each export between its key and the region. */
 #define SHCA_MAX_EXPORT_DEPTH 8
 
-/* The process that registered an MR. Both hold references. */
-struct shca_owner {
-	struct mm_struct *mm;
-	struct pid *pid;
-};
-
 /* Where `rdma resource` lists an MR. */
 struct shca_origin {
 	char device[IB_DEVICE_NAME_MAX];

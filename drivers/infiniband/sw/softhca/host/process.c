@@ -2,10 +2,15 @@
 /*
  * A process is its address space, here. That ends at exit or exec, and an MMU
  * notifier tells of it before the pages are released and the parent is woken.
+ *
+ * But anyone can keep an address space for a while, by a slow read of a file in
+ * /proc. So we also wait where a pidfd does, which is too late for the parent
+ * but can't be put off.
  */
 #include <linux/mm.h>
 #include <linux/mmu_notifier.h>
 #include <linux/sched/mm.h>
+#include <linux/sched/signal.h>
 
 #include "compat.h"
 #include "host/process.h"
@@ -14,16 +19,38 @@ struct shca_process {
 	struct mmu_notifier notifier;	/* each tie holds a reference */
 	struct mutex lock;		/* @ties, and each tie while its callback runs */
 	struct list_head ties;
+	struct pid *pid;		/* from the first tie on */
+	struct wait_queue_entry exit;	/* queued while there are ties */
+	struct work_struct exit_work;
 };
+
+/* Holds no references. */
+struct shca_owner shca_owner_current(void)
+{
+	return (struct shca_owner) { .mm = current->mm, .pid = task_tgid(current) };
+}
+
+static bool has_exited(struct pid *pid)
+{
+	struct task_struct *leader;
+
+	guard(rcu)();
+	leader = pid_task(pid, PIDTYPE_PID);
+	return !leader || (READ_ONCE(leader->exit_state) && thread_group_empty(leader));
+}
+
+bool shca_owner_is_dead(const struct shca_owner *owner)
+{
+	return !atomic_read(&owner->mm->mm_users) || has_exited(owner->pid);
+}
 
 static struct shca_process *to_process(struct mmu_notifier *notifier)
 {
 	return container_of(notifier, struct shca_process, notifier);
 }
 
-static void process_died(struct mmu_notifier *notifier, struct mm_struct *mm)
+static void process_died(struct shca_process *process)
 {
-	struct shca_process *process = to_process(notifier);
 	struct shca_tie *tie;
 
 	guard(mutex)(&process->lock);
@@ -34,6 +61,26 @@ static void process_died(struct mmu_notifier *notifier, struct mm_struct *mm)
 	}
 }
 
+static void mm_released(struct mmu_notifier *notifier, struct mm_struct *mm)
+{
+	process_died(to_process(notifier));
+}
+
+static void check_exit(struct work_struct *work)
+{
+	struct shca_process *process = container_of(work, struct shca_process, exit_work);
+
+	if (has_exited(process->pid))
+		process_died(process);
+}
+
+/* Under the task list's lock, where no fence can be waited for. */
+static int pid_woken(struct wait_queue_entry *wait, unsigned int mode, int flags, void *key)
+{
+	queue_work(system_highpri_wq, &container_of(wait, struct shca_process, exit)->exit_work);
+	return 0;
+}
+
 static struct mmu_notifier *alloc_process(struct mm_struct *mm)
 {
 	struct shca_process *process = kzalloc_obj(*process, GFP_KERNEL_ACCOUNT);
@@ -42,16 +89,19 @@ static struct mmu_notifier *alloc_process(struct mm_struct *mm)
 		return ERR_PTR(-ENOMEM);
 	mutex_init(&process->lock);
 	INIT_LIST_HEAD(&process->ties);
+	init_waitqueue_func_entry(&process->exit, pid_woken);
+	INIT_WORK(&process->exit_work, check_exit);
 	return &process->notifier;
 }
 
 static void free_process(struct mmu_notifier *notifier)
 {
+	put_pid(to_process(notifier)->pid);
 	kfree(to_process(notifier));
 }
 
 static const struct mmu_notifier_ops process_ops = {
-	.release = process_died,
+	.release = mm_released,
 	.alloc_notifier = alloc_process,
 	.free_notifier = free_process,
 };
@@ -68,33 +118,52 @@ static struct mmu_notifier *get_process(struct mm_struct *mm)
 	return notifier == ERR_PTR(-EINTR) ? ERR_PTR(-ERESTARTSYS) : notifier;
 }
 
-/* @tie has its callback, which can run before this returns. */
-int shca_tie_make(struct shca_tie *tie, struct mm_struct *mm)
+static void add_tie(struct shca_process *process, struct shca_tie *tie, struct pid *pid)
+{
+	guard(mutex)(&process->lock);
+
+	if (!process->pid)
+		process->pid = get_pid(pid);
+	if (list_empty(&process->ties))
+		add_wait_queue(&process->pid->wait_pidfd, &process->exit);
+	list_add_tail(&tie->node, &process->ties);
+	tie->process = process;
+}
+
+/* @tie has its callback, which can run before this returns. Undo it after a failure too. */
+int shca_tie_make(struct shca_tie *tie, const struct shca_owner *owner)
 {
 	struct mmu_notifier *notifier;
 
-	if (!mmget_not_zero(mm))
+	if (!mmget_not_zero(owner->mm))
 		return -EOWNERDEAD;
-	notifier = get_process(mm);
-	if (!IS_ERR(notifier)) {
-		tie->process = to_process(notifier);
-		mutex_lock(&tie->process->lock);
-		list_add_tail(&tie->node, &tie->process->ties);
-		mutex_unlock(&tie->process->lock);
-	}
-	mmput(mm);
-	return PTR_ERR_OR_ZERO(notifier);
+	notifier = get_process(owner->mm);
+	if (!IS_ERR(notifier))
+		add_tie(to_process(notifier), tie, owner->pid);
+	mmput(owner->mm);
+	if (IS_ERR(notifier))
+		return PTR_ERR(notifier);
+	return shca_owner_is_dead(owner) ? -EOWNERDEAD : 0;
 }
 
 /* Waits for a callback that is running. Does nothing to a tie that was never made. */
 void shca_tie_undo(struct shca_tie *tie)
 {
-	if (!tie->process)
+	struct shca_process *process = tie->process;
+	bool last;
+
+	if (!process)
 		return;
-	mutex_lock(&tie->process->lock);
+	mutex_lock(&process->lock);
 	list_del(&tie->node);
-	mutex_unlock(&tie->process->lock);
-	mmu_notifier_put(&tie->process->notifier);
+	last = list_empty(&process->ties);
+	if (last)
+		remove_wait_queue(&process->pid->wait_pidfd, &process->exit);
+	mutex_unlock(&process->lock);
+
+	if (last)
+		flush_work(&process->exit_work);
+	mmu_notifier_put(&process->notifier);
 }
 
 /* free_process() runs after a grace period. */

@@ -8,21 +8,24 @@
 
 struct shca_process;
 
+/* A process, as the owner of something. */
+struct shca_owner {
+	struct mm_struct *mm;
+	struct pid *pid;
+};
+
 struct shca_tie {
 	struct shca_process *process;
 	struct list_head node;
-	/* May sleep, and must not free or undo a tie. */
+	/* May sleep, may be called twice, and must not free or undo a tie. */
 	void (*died)(struct shca_tie *tie);
 	void *data;
 };
 
-int shca_tie_make(struct shca_tie *tie, struct mm_struct *mm);
+struct shca_owner shca_owner_current(void);
+bool shca_owner_is_dead(const struct shca_owner *owner);
+int shca_tie_make(struct shca_tie *tie, const struct shca_owner *owner);
 void shca_tie_undo(struct shca_tie *tie);
 void shca_processes_exit(void);
-
-static inline bool shca_process_is_dead(const struct mm_struct *mm)
-{
-	return !atomic_read(&mm->mm_users);
-}
 
 #endif /* SHCA_HOST_PROCESS_H */

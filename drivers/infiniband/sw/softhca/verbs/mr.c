@@ -57,9 +57,9 @@ static struct shca_vmr *create_mr(struct ib_pd *ibpd, enum shca_key_kind kind)
 
 static struct ib_mr *open_user_mr(struct shca_vmr *vmr, struct shca_extent extent, int access)
 {
-	vmr->owner.mm = current->mm;
+	vmr->owner = shca_owner_current();
 	mmgrab(vmr->owner.mm);
-	vmr->owner.pid = get_pid(task_tgid(current));
+	get_pid(vmr->owner.pid);
 	vmr->ibmr.iova = extent.iova;
 	vmr->ibmr.length = extent.length;
 	vmr->ibmr.page_size = PAGE_SIZE;

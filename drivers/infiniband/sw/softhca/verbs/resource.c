@@ -25,7 +25,7 @@ static int put_own(struct sk_buff *msg, struct shca_vmr *vmr)
 		shca_share_query(share, &shared);
 		state = shared.exports ? "exported" : "revoked";
 	}
-	if (shca_process_is_dead(vmr->owner.mm))
+	if (shca_owner_is_dead(&vmr->owner))
 		state = "orphaned";
 	return put_region(msg, state, vmr->owner.pid, shca_pin_bytes(vmr->pin), &shared);
 }
