@@ -261,7 +261,7 @@ static void kill_one(struct ibv_cq *cq, bool after_a_transfer, const char *idle_
 	CHECK_EQ(ibv_destroy_qp(our_qp), 0);
 }
 
-static void kills(void)
+CASE(kills)
 {
 	const int count = sizeof(kinds) / sizeof(*kinds);
 	struct ibv_cq *cq = new_cq(BURST);
@@ -288,4 +288,3 @@ static void kills(void)
 	CHECK(!strcmp(objects(), idle_objects));
 	check_seal();
 }
-CASE(kills)

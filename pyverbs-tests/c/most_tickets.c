@@ -4,7 +4,7 @@
 
 #define MAX_TICKETS 1048576
 
-static void most_tickets(void)
+CASE(most_tickets)
 {
 	struct softhcadv_ticket_attr attr = { .cq = new_cq(1) };
 	struct softhcadv_arm_attr once = once_over(new_mr(8));
@@ -21,4 +21,3 @@ static void most_tickets(void)
 	expect_end(attr.cq, rkey, SOFTHCADV_KEY_REVOKED);
 	new_ticket(attr.cq);
 }
-CASE(most_tickets)

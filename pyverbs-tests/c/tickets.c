@@ -59,7 +59,7 @@ static void use_key(struct racer *racer)
 	racer->result = run(racer->requester, &wr);
 }
 
-static void two_qps_race_for_a_key(void)
+CASE(two_qps_race_for_a_key)
 {
 	struct ibv_cq *ends = new_cq(4);
 	struct softhcadv_arm_attr attr;
@@ -101,7 +101,6 @@ static void two_qps_race_for_a_key(void)
 	}
 	CHECK(stays_empty(ends));
 }
-CASE(two_qps_race_for_a_key)
 
 static void try_to_arm(struct racer *racer)
 {
@@ -110,7 +109,7 @@ static void try_to_arm(struct racer *racer)
 	racer->result = softhcadv_arm_ticket(ticket, &attr, &racer->rkey);
 }
 
-static void two_threads_race_to_arm(void)
+CASE(two_threads_race_to_arm)
 {
 	struct ibv_cq *ends = new_cq(4);
 
@@ -127,4 +126,3 @@ static void two_threads_race_to_arm(void)
 	}
 	CHECK(stays_empty(ends));
 }
-CASE(two_threads_race_to_arm)

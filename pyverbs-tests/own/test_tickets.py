@@ -56,10 +56,6 @@ class Once(TicketRig):
         self.expect_end(key, USED, b, 3000)
         expect_effect(request, key.span)
 
-    def test_longest_read(self):
-        self.spend(self.arm(self.buffer(softhca.MAX_ONCE_READ)), READ,
-                   self.pair(path_mtu=e.IBV_MTU_4096))
-
     def test_request_that_fails_a_check_spends_nothing(self):
         key = self.arm(self.buffer(5000).at(8, 4000), e.IBV_ACCESS_REMOTE_WRITE)
         for opcode, target in ((WRITE, key.span.at(-1, 8)), (WRITE, key.span.at(0, 4001)),

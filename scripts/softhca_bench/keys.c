@@ -118,22 +118,20 @@ static void sample_both_lengths(void (*step)(void))
 	sample("large", step);
 }
 
-static void use_once(void)
+CASE(use_once)
 {
 	ends = new_cq(1);
 	ticket = new_ticket(ends);
 	sample_both_lengths(with_use_once_key);
 }
-CASE(use_once)
 
-static void registration(void)
+CASE(registration)
 {
 	sample_both_lengths(with_registration);
 }
-CASE(registration)
 
 /* Without leases there are no tickets either, so the table of keys is empty too. */
-static void leases(void)
+CASE(leases)
 {
 	static struct softhcadv_ticket *tickets[LEASES];
 	struct softhcadv_arm_attr attr;
@@ -163,4 +161,3 @@ static void leases(void)
 	}
 	sample("none", with_plain_key);
 }
-CASE(leases)
