@@ -208,7 +208,10 @@ static struct rxe_sge remote_range(const struct use *use)
 	range = rig_sge(loan->mr, LOAN_MARGIN, use->len);
 	if (loan->flags & SOFTHCA_ARM_ZERO_BASED)
 		range.addr = 0;
-	range.addr += use->misuse == PAST_THE_END ? ALIGN(loan->len - use->len + 1, 8) : use->offset;
+	if (use->misuse == PAST_THE_END)
+		range.addr += ALIGN(loan->len - use->len + 1, sizeof(u64));
+	else
+		range.addr += use->offset;
 	range.lkey = use->misuse == WRONG_KEY ? loan->unarmed_key : loan->key;
 	return range;
 }
@@ -247,7 +250,8 @@ static void post(struct use *use)
 	struct rig_qp *qp = use->client->qp;
 
 	TRACE("qp %#x posts use %llu: opcode %u, loan %td, misuse %u, %u bytes", qp->qp.qpn,
-	      wr.wr_id, use->opcode, use->loan ? use->loan - loans.loan : -1, use->misuse, use->len);
+	      wr.wr_id, use->opcode, use->loan ? use->loan - loans.loan : -1, use->misuse,
+	      use->len);
 	use->posted = true;
 	use->posted_late = use->loan && loan_is_closed(use->loan);
 	use->client->outstanding++;

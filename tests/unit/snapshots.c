@@ -100,6 +100,30 @@ TEST(read_that_looks_like_a_duplicate_cannot_use_a_key_that_a_write_has)
 	EXPECT_END(key, SOFTHCA_KEY_USED);
 }
 
+TEST(key_of_an_unfinished_read_serves_no_other_request_of_that_qp)
+{
+	static const u8 verbs[] = { SHCA_WRITE, SHCA_READ, SHCA_ATOMIC_WRITE };
+
+	for (u32 i = 0; i < ARRAY_SIZE(verbs); i++) {
+		u32 key;
+
+		lend_up(SHCA_RC, true);
+		tap_insert();
+		key = lend(2 * BLOCK);
+		tap_refuse(0, 1);
+		ask(0, key, 0, 2 * BLOCK);
+		/* A duplicate displaces the stalled reply, and so lets the next request in. */
+		tap_inject(tap_packet(b, SHCA_WRITE, SHCA_ONLY, PSN(-1), 0));
+		EXPECT_ACK(PSN(2 * BLOCK_PACKETS - 1));
+		tap_inject(lend_packet(verbs[i], SHCA_ONLY, PSN(2 * BLOCK_PACKETS), key, 8));
+		EXPECT_NAK(PSN(2 * BLOCK_PACKETS), SHCA_NAK_REFUSED);
+
+		ask(0, key, 0, 2 * BLOCK);
+		expect_data(0, 2 * BLOCK_PACKETS, 0);
+		CHECK_EQ(EXPECT_END(key, SOFTHCA_KEY_USED).byte_len, 2 * BLOCK);
+	}
+}
+
 TEST(snapshot_lasts_for_as_many_reads_as_may_be_outstanding)
 {
 	u32 keys[3 * 16], depth, idle, each = 0;

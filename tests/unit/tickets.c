@@ -334,8 +334,10 @@ TEST(key_is_cut_off_when_its_qp_fails_or_is_reset)
 		tap_insert();
 		tap_refuse(1, 1);
 		key = lend(8 * PAIR_MTU);
-		tap_inject(lend_packet(i % 2 ? SHCA_READ : SHCA_WRITE, i % 2 ? SHCA_ONLY : SHCA_FIRST,
-				       PSN(0), key, 8 * PAIR_MTU));
+		if (i % 2)
+			tap_inject(lend_packet(SHCA_READ, SHCA_ONLY, PSN(0), key, 8 * PAIR_MTU));
+		else
+			tap_inject(lend_packet(SHCA_WRITE, SHCA_FIRST, PSN(0), key, 8 * PAIR_MTU));
 		EXPECT_NO_WC(ends);
 		rig_modify(b, states[i / 2]);
 		CHECK(!serves(key));

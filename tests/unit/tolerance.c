@@ -116,6 +116,23 @@ TEST(requester_skips_what_is_left_of_a_refused_request)
 	EXPECT_STATE(a, IB_QPS_RTS);
 }
 
+TEST(requester_places_no_late_answer_to_a_refused_read)
+{
+	u8 before, after;
+
+	start();
+	rig_mr_read(a_mr, 1, &before, 1);
+	pair_post(pair_wr(1, IB_WR_RDMA_READ, rig_sge(b_mr, 0, 8)), rig_sge(a_mr, 1, 8));
+	EXPECT_PACKET(SHCA_READ, PSN(0));
+	tap_ack(PSN(0), SHCA_NAK_REFUSED);
+	tap_inject(tap_packet(a, SHCA_READ_RESPONSE, SHCA_ONLY, PSN(0), 8));
+	EXPECT_NO_WC(a->send_cq);
+	tap_ack(PSN(0), SHCA_ACK_NO_CREDITS);
+	EXPECT_WC(a->send_cq, 1, IB_WC_REM_ACCESS_ERR);
+	rig_mr_read(a_mr, 1, &after, 1);
+	CHECK_EQ(after, before);
+}
+
 TEST(requester_that_has_not_opted_in_takes_no_refusal)
 {
 	start();
