@@ -183,7 +183,7 @@ static struct request take_request(struct side *server)
 	return server->memory.request;
 }
 
-static void answer(struct side *server, struct request request)
+static void respond(struct side *server, struct request request)
 {
 	struct ibv_qp_ex *qp = ibv_qp_to_qp_ex(server->qp);
 	uint32_t number = be32toh(request.number);
@@ -216,7 +216,7 @@ int main(int argc, char **argv)
 
 	ask(&client, ticket, 2, 60000 * MILLISECOND);
 	first = take_request(&server);
-	answer(&server, first);
+	respond(&server, first);
 	await_reply(&client);
 
 	ask(&client, ticket, 3, 20 * MILLISECOND);
@@ -225,9 +225,9 @@ int main(int argc, char **argv)
 
 	/* The buffer now waits for a third reply. The stale ones cost only themselves. */
 	ask(&client, ticket, 4, 60000 * MILLISECOND);
-	answer(&server, first);
-	answer(&server, late);
-	answer(&server, take_request(&server));
+	respond(&server, first);
+	respond(&server, late);
+	respond(&server, take_request(&server));
 	await_reply(&client);
 
 	must(softhcadv_destroy_ticket(ticket), "destroying the ticket");
