@@ -72,19 +72,20 @@ static void free_share(struct kref *ref)
 
 void shca_share_query(struct shca_share *share, struct shca_share_state *state)
 {
-	guard(spinlock)(&exports_lock);
-
+	spin_lock(&exports_lock);
 	state->origin = share->origin;
 	state->exports = share->export_count;
 	state->importers = share->importers;
 	state->orphaned = !share->registered && share->pin;
+	spin_unlock(&exports_lock);
 }
 
 /* @share is now listed as @listing, and its imports name that as their origin. */
 void shca_share_moved(struct shca_share *share, struct ib_mr *listing)
 {
-	guard(spinlock)(&exports_lock);
+	spin_lock(&exports_lock);
 	set_origin(share, listing);
+	spin_unlock(&exports_lock);
 }
 
 /* The MR or an export has gone. With the last of them, so do the pages. */
@@ -120,8 +121,9 @@ static void add_importers(struct shca_export *export, int delta)
 
 void shca_export_count_import(struct shca_export *export, int delta)
 {
-	guard(spinlock)(&exports_lock);
+	spin_lock(&exports_lock);
 	add_importers(export, delta);
+	spin_unlock(&exports_lock);
 }
 
 /* Why @export, or one that it descends from, was revoked. Zero if none was. */
@@ -136,15 +138,18 @@ u32 shca_export_revoked(const struct shca_export *export)
 
 static bool unlink_export(struct shca_export *export)
 {
-	guard(spinlock)(&exports_lock);
+	bool linked;
 
-	if (list_empty(&export->node))
-		return false;
-	export->share->importers -= export->importers;
-	add_importers(export->parent, -export->importers);
-	export->share->export_count--;
-	list_del_init(&export->node);
-	return true;
+	spin_lock(&exports_lock);
+	linked = !list_empty(&export->node);
+	if (linked) {
+		export->share->importers -= export->importers;
+		add_importers(export->parent, -export->importers);
+		export->share->export_count--;
+		list_del_init(&export->node);
+	}
+	spin_unlock(&exports_lock);
+	return linked;
 }
 
 /*
