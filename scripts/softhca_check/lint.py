@@ -27,9 +27,10 @@ KERNEL_ONLY_RULES = ["BIT_MACRO", "PREFER_KERNEL_TYPES", "PREFER_DEFINED_ATTRIBU
 STAND_INS = "tests/env/user_"
 STAND_IN_RULES = ["NEW_TYPEDEFS", "MACRO_ARG_REUSE", "MACRO_ARG_PRECEDENCE"]
 
-# Debian 13's sparse lacks __typeof_unqual__, which Linux 7.3 uses. Kbuild therefore says that it
-# is out of date and turns it off, unless KBUILD_CHECKSRC is set here.
-SPARSE = ["W=1", "C=1", "KBUILD_CHECKSRC=1", "CF=-D__typeof_unqual__=__typeof__"]
+# Debian 13's sparse lacks two things that Linux 7.3 uses: __typeof_unqual__, and the length of a
+# literal as a constant. Kbuild calls it out of date and turns it off, but for KBUILD_CHECKSRC.
+SPARSE = ["W=1", "C=1", "KBUILD_CHECKSRC=1",
+          "CF=-D__typeof_unqual__=__typeof__ '-D__builtin_strlen(s)=(sizeof(s) - 1)'"]
 SPARSE_IS_OLD = re.compile(r".*(checker-valid\.sh|sparse is not available or not up to date).*\n")
 
 # A check returns its complaints.
