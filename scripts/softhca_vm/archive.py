@@ -20,9 +20,9 @@ def update_host_lists() -> None:
 
 def find_mirror() -> str:
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
-    if not run(query).split():
+    if not run_contained(query).split():
         update_host_lists()
-    mirrors = run(query).split()
+    mirrors = run_contained(query).split()
     if not mirrors:
         raise Failure("apt knows no Debian mirror: the runner needs a Debian host")
     return mirrors[0]
@@ -49,7 +49,8 @@ class Archive:
         }
         self.options = [f"-o{name}={value}" for name, value in settings.items()]
         self.apt_get("update", "--error-on=any")
-        self.names = set(run(["apt-cache", *self.options, "pkgnames", "linux-"]).split())
+        names = run_contained(["apt-cache", *self.options, "pkgnames", "linux-"])
+        self.names = set(names.split())
 
     def apt_get(self, *args: str) -> None:
         run_contained(["apt-get", *self.options, *args], self.scratch)
