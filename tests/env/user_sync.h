@@ -87,4 +87,8 @@ static inline u64 atomic64_cmpxchg(atomic64_t *v, u64 old, u64 new)
 	return old;
 }
 
+/* For sparse, which reads only the kernel's build. */
+#define __acquires(lock)
+#define __releases(lock)
+
 #endif /* SHCA_USER_SYNC_H */

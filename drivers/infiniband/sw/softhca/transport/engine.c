@@ -42,6 +42,7 @@ static bool run_slice(struct shca_engine *engine)
 
 /* Whoever took engine->lock lets go of it through here. */
 void shca_engine_unlock(struct shca_engine *engine)
+	__releases(&engine->lock)
 {
 	spin_unlock(&engine->lock);
 	/* The unlock before the bits. Pairs with shca_engine_run(). */

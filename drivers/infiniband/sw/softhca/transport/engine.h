@@ -52,7 +52,7 @@ void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engi
 void shca_engine_run(struct shca_engine *engine);
 void shca_engine_expire(struct shca_engine *engine);
 void shca_engine_settle(struct shca_engine *engine);
-void shca_engine_unlock(struct shca_engine *engine);
+void shca_engine_unlock(struct shca_engine *engine) __releases(&engine->lock);
 void shca_engine_reset(struct shca_engine *engine);
 
 void shca_engine_wake_at(struct shca_engine *engine, u64 when);

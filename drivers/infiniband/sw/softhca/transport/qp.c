@@ -18,6 +18,7 @@ void shca_qp_init(struct shca_qp *qp, struct shca_pd *pd, struct shca_swr *swr,
 }
 
 static void lock_engines(struct shca_qp *qp)
+	__acquires(&qp->requester.engine.lock) __acquires(&qp->responder.engine.lock)
 {
 	local_bh_disable();
 	spin_lock(&qp->requester.engine.lock);
@@ -25,6 +26,7 @@ static void lock_engines(struct shca_qp *qp)
 }
 
 static void unlock_engines(struct shca_qp *qp)
+	__releases(&qp->requester.engine.lock) __releases(&qp->responder.engine.lock)
 {
 	shca_engine_unlock(&qp->responder.engine);
 	shca_engine_unlock(&qp->requester.engine);

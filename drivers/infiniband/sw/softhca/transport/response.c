@@ -179,7 +179,8 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 	u32 ahead = (run->psn - req->unacked_psn) & SHCA_PSN_MASK;
 	u32 psn = req->unacked_psn + ahead;
 	u8 kind = run->syndrome & SHCA_AETH_KIND;
-	bool is_ack = run->verb == SHCA_ACK && kind == SHCA_AETH_ACK;
+	bool executed = kind == SHCA_AETH_ACK;
+	bool is_ack = run->verb == SHCA_ACK && executed;
 
 	lockdep_assert_held(&req->engine.lock);
 
@@ -187,16 +188,16 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 	if (!shca_requester_active(qp) || ahead >= req->unsent_psn - req->unacked_psn)
 		return;
 	/* A NAK is for the packet that is missing, but was sent for a later one. */
-	shca_recovery_heard(&req->recovery, kind == SHCA_AETH_ACK ? psn : req->unsent_psn);
-	if (shca_psn_before(req->executed_psn, psn + (kind == SHCA_AETH_ACK)))
-		req->executed_psn = psn + (kind == SHCA_AETH_ACK);
+	shca_recovery_heard(&req->recovery, executed ? psn : req->unsent_psn);
+	if (shca_psn_before(req->executed_psn, psn + executed))
+		req->executed_psn = psn + executed;
 
 	/* An ACK covers its own PSN. Any other response covers those before it. */
 	if (!acknowledge(qp, psn + is_ack))
 		report_gap(qp, SHCA_IMPLIED_NAK_SEQ_ERR);
 	else if (kind == SHCA_AETH_RNR)
 		handle_rnr(qp, run->syndrome & SHCA_AETH_VALUE);
-	else if (kind != SHCA_AETH_ACK)
+	else if (!executed)
 		handle_nak(qp, run->syndrome);
 	else if (!is_ack)
 		handle_answer(qp, run, payload);

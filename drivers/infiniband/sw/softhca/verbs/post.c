@@ -199,7 +199,11 @@ int shca_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 		       const struct ib_recv_wr **bad)
 {
 	struct shca_vsrq *vsrq = to_vsrq(ibsrq);
+	unsigned long flags;
+	int err;
 
-	guard(spinlock_irqsave)(&vsrq->post_lock);
-	return enqueue_receives(&vsrq->rq, wr, bad);
+	spin_lock_irqsave(&vsrq->post_lock, flags);
+	err = enqueue_receives(&vsrq->rq, wr, bad);
+	spin_unlock_irqrestore(&vsrq->post_lock, flags);
+	return err;
 }

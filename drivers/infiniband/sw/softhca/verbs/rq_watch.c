@@ -33,7 +33,7 @@ static void look_at_first(void)
 	struct shca_ring *ring;
 	struct shca_vqp *vqp;
 
-	guard(spinlock_bh)(&watch_lock);
+	lockdep_assert_held(&watch_lock);
 
 	vqp = list_first_entry_or_null(&watched, struct shca_vqp, watch_node);
 	if (!vqp)
@@ -61,7 +61,9 @@ static void look_at_all(struct work_struct *work)
 	u64 start = ktime_get_ns();
 
 	while (left--) {
+		spin_lock_bh(&watch_lock);
 		look_at_first();
+		spin_unlock_bh(&watch_lock);
 		cond_resched();
 	}
 	if (READ_ONCE(watched_count))
@@ -76,18 +78,20 @@ void shca_env_rq_flushing(struct shca_qp *qp)
 	if (!qp->own_rq.user || to_device(vqp->ibqp.device)->face != SHCA_FACE_RXE)
 		return;
 
-	guard(spinlock)(&watch_lock);
+	spin_lock(&watch_lock);
 	if (list_empty(&vqp->watch_node)) {
 		list_add_tail(&vqp->watch_node, &watched);
 		WRITE_ONCE(watched_count, watched_count + 1);
 	}
+	spin_unlock(&watch_lock);
 	schedule_round(0);
 }
 
 void shca_rq_unwatch(struct shca_vqp *vqp)
 {
-	guard(spinlock_bh)(&watch_lock);
+	spin_lock_bh(&watch_lock);
 	unwatch(vqp);
+	spin_unlock_bh(&watch_lock);
 }
 
 void shca_rq_watch_exit(void)
