@@ -72,6 +72,7 @@ static int UVERBS_HANDLER(SOFTHCA_METHOD_TICKET_CREATE)(struct uverbs_attr_bundl
 {
 	struct ib_pd *ibpd = uverbs_attr_get_obj(attrs, SOFTHCA_ATTR_TICKET_PD);
 	struct ib_cq *ibcq = uverbs_attr_get_obj(attrs, SOFTHCA_ATTR_TICKET_CQ);
+	struct shca_owner creator = shca_owner_current();
 	struct shca_vticket *vticket;
 	int err;
 
@@ -92,7 +93,7 @@ static int UVERBS_HANDLER(SOFTHCA_METHOD_TICKET_CREATE)(struct uverbs_attr_bundl
 	vticket->tie.died = creator_died;
 	vticket->tie.data = &vticket->ticket;
 
-	err = shca_tie_make(&vticket->tie, current->mm) ?: issue_keys(vticket, attrs);
+	err = shca_tie_make(&vticket->tie, &creator) ?: issue_keys(vticket, attrs);
 	if (err) {
 		free_vticket(vticket);
 		return err;
