@@ -466,30 +466,22 @@ static void race(void (*round)(struct order *), enum softhcadv_revoke_reason rea
 	CHECK_EQ(pinned_pages(), before);
 }
 
-static void revocation(void)
+CASE(revocation)
 {
 	race(revoke_round, SOFTHCADV_REVOKED_BY_OWNER);
 }
 
-CASE(revocation)
-
-static void deregistration(void)
+CASE(deregistration)
 {
 	race(deregister_round, SOFTHCADV_REVOKED_DEREGISTERED);
 }
 
-CASE(deregistration)
-
-static void killed_owner(void)
+CASE(killed_owner)
 {
 	race(kill_owner_round, SOFTHCADV_REVOKED_OWNER_DIED);
 }
 
-CASE(killed_owner)
-
-static void killed_importers(void)
+CASE(killed_importers)
 {
 	race(kill_importers_round, 0);
 }
-
-CASE(killed_importers)

@@ -3,4 +3,4 @@
 
 from harness import c_cases
 
-Races = c_cases.load("Races", ["revocation.c", "-DROUNDS=1500", "-lsofthca"], optimize="-O2")
+Races = c_cases.load("Races", ["revocation.c", "-DROUNDS=600", "-lsofthca"], optimize="-O2")

@@ -67,7 +67,7 @@ static void print_time(const char *name, double start, struct ibv_mr *mr)
 }
 
 /* The pages are there already, so registering pays for no fault. The three kinds take turns. */
-static void times(void)
+CASE(times)
 {
 	struct ibv_mr *region = new_mr(LARGE);
 	int large = export(region), small = export(new_mr(SMALL));
@@ -85,8 +85,6 @@ static void times(void)
 		}
 	}
 }
-
-CASE(times)
 
 /*
  * The machine's pages that are free, on a CPU's free list, a process's or a
@@ -118,7 +116,7 @@ static long pages_outside_the_kernel(void)
 }
 
 /* No import is freed, so none can reuse the memory of another. */
-static void memory(void)
+CASE(memory)
 {
 	int fd = export(new_mr(LARGE));
 
@@ -132,8 +130,6 @@ static void memory(void)
 		       (before - pages_outside_the_kernel()) * getpagesize() / BATCH);
 	}
 }
-
-CASE(memory)
 
 static void move_chunk(struct ibv_qp *qp, enum ibv_wr_opcode opcode, struct ibv_mr *buffer,
 		       struct ibv_mr *region, size_t chunk)
@@ -179,7 +175,7 @@ static bool has_answered(const struct ibv_mr *region, int number)
 }
 
 /* Every process has imported all of the region before any moves a byte. */
-static void crowd(void)
+CASE(crowd)
 {
 	struct ibv_mr *region = new_mr(LARGE);
 	int fd = export(region), ready[2], go[2], status[PROCESSES], verified = 0;
@@ -214,5 +210,3 @@ static void crowd(void)
 		verified += !status[i] && has_answered(region, i);
 	printf("verified %d\n", verified);
 }
-
-CASE(crowd)
