@@ -8,7 +8,7 @@ The owner of a region:
         ...
         export.revoke()
 
-An importer, which could as well call pyverbs' DmaBufMR(pd, length, access, fd):
+An importer, which could also call pyverbs' DmaBufMR(pd, length, access, fd), if it keeps the PD:
 
     with softhca.import_mr(pd, fd, IBV_ACCESS_REMOTE_READ) as mr, softhca.watch_mr(mr) as watch:
         ...

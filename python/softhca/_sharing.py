@@ -3,10 +3,11 @@
 
 import ctypes
 import enum
-import importlib
 import os
 import select
 from typing import Protocol, Self
+
+from pyverbs.mr import DmaBufMR
 
 from ._library import (EXPORT_OUTLIVE_OWNER, ExportAttr, RevokeEvent, check, descriptor, lib,
                        unsigned)
@@ -93,6 +94,20 @@ class Watch(Descriptor):
         return RevokeReason(event.reason)
 
 
+class Import(DmaBufMR):  # type: ignore[misc]
+    """
+    A DmaBufMR that holds the last reference to its PD is deregistered twice, which crashes. This
+    one holds a second reference until it has been closed.
+    """
+
+    def __init__(self, pd: PD, length: int, access: int, fd: int, offset: int) -> None:
+        self._pd = pd
+        super().__init__(pd, length, access, fd, offset)
+
+    def __del__(self) -> None:
+        self.close()
+
+
 def export_mr(mr: MR, access: int, *, offset: int = 0, length: int | None = None,
               outlive_owner: bool = False) -> Export:
     """Export `length` bytes of `mr`, or all from `offset` on. See softhcadv_export_mr(3)."""
@@ -117,8 +132,7 @@ def import_mr(pd: PD, export: int | HasFileno, access: int, *, offset: int = 0,
     fd = fd_of(export)
     if length is None:
         length = max(os.fstat(fd).st_size - offset, 0)
-    mr: MR = importlib.import_module("pyverbs.mr").DmaBufMR(pd, length, access, fd, offset)
-    return mr
+    return Import(pd, length, access, fd, offset)
 
 
 def revoke_export(mr: MR, export: int | HasFileno) -> None:

@@ -12,6 +12,7 @@ from pathlib import Path
 
 import softhca
 from pyverbs.mr import MR, DmaBufMR
+from pyverbs.pd import PD
 
 from harness import device
 from harness.suites import TOP
@@ -66,6 +67,15 @@ class Python(SharingRig):
             self.assertIsNone(watch.wait(0))
             del export
             self.assertIs(watch.wait(0), softhca.RevokeReason.DEREGISTERED)
+
+    def test_import_holds_the_last_reference_to_its_pd(self):
+        with softhca.export_mr(self.owner.region(8).mr, 0) as export:
+            closed, dropped = (softhca.import_mr(PD(self.far.context), export, 0) for _ in range(2))
+        with softhca.watch_mr(closed) as watch:
+            closed.close()
+            self.assertIsNone(watch.wait(0))
+            del dropped
+            self.assertIs(watch.wait(0), softhca.RevokeReason.UNUSED)
 
     def test_wrong_arguments(self):
         mr, pd = self.owner.region(8).mr, self.far.other_pd()
