@@ -2,16 +2,21 @@
 """A part of a test that runs in a forked process, and the socket that joins the two."""
 
 import contextlib
+import ctypes
+import fcntl
 import gc
+import mmap
 import os
 import pickle
 import signal
 import socket
+import struct
+import threading
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NoReturn
 
-from .host import PATIENCE
+from .host import PATIENCE, is_readable
 
 NOBODY = 65534
 
@@ -20,6 +25,24 @@ def become_nobody() -> None:
     os.setgroups([])
     os.setgid(NOBODY)
     os.setuid(NOBODY)
+
+
+@contextlib.contextmanager
+def address_space_held(pid: int) -> Iterator[None]:
+    """By a read of its command line, into a page whose fault nobody serves."""
+    userfaultfd, handshake, register, missing = 323, 0xC018_AA3F, 0xC020_AA00, 1
+    page = mmap.mmap(-1, mmap.PAGESIZE, flags=mmap.MAP_PRIVATE)
+    addr = ctypes.addressof(ctypes.c_char.from_buffer(page))
+    with open(f"/proc/{pid}/cmdline", "rb", buffering=0) as cmdline:
+        reader = threading.Thread(target=cmdline.readinto, args=[page])
+        with open(ctypes.CDLL(None).syscall(userfaultfd, os.O_NONBLOCK), "rb") as faults:
+            fcntl.ioctl(faults, handshake, struct.pack("3Q", 0xAA, 0, 0))
+            fcntl.ioctl(faults, register, struct.pack("4Q", addr, len(page), missing, 0))
+            reader.start()
+            if not is_readable(faults.fileno(), PATIENCE):
+                raise AssertionError("the read didn't stall")
+            yield
+        reader.join()
 
 
 class Line:

@@ -9,6 +9,7 @@ import resource
 import subprocess
 from pathlib import Path
 
+import pyverbs.enums as e
 import softhca
 
 from harness import device
@@ -16,7 +17,9 @@ from harness import device
 from .host import Host
 from .memory import expect_bytes
 from .processes import NOBODY, become_nobody
-from .sharing import READ_WRITE, SharingRig, deregister, imported, listed_mrs, register
+from .requests import BIND, Request
+from .sharing import (READ_ONLY, READ_WRITE, SharingRig, deregister, imported, listed_mrs, looped,
+                      register)
 
 PAGE = mmap.PAGESIZE
 
@@ -132,6 +135,19 @@ class Listing(SharingRig):
         self.assertEqual(found["alias"]["origin_mrn"], found["region"]["mrn"])
         alias.mr.close()
         self.expect_listed(region=(54311, None))
+
+    def test_refused_deregistration(self):
+        region, window = self.owner.region(54281), self.owner.window(e.IBV_MW_TYPE_2)
+        alias = imported(self.far, self.export(region), length=8)
+        looped(self.owner).run(Request(BIND, remote=region, window=window, window_access=READ_ONLY))
+        with self.refused(errno.EBUSY):
+            region.mr.close()
+        self.expect_listed(region=(54281, {"state": "exported", "importers": 1,
+                                           "pinned_bytes": pinned_bytes(region)}))
+        self.expect_open(alias, region.at(0, 8))
+        window.close()
+        region.mr.close()
+        self.expect_listed(region=(54281, None))
 
     def test_region_of_a_dead_process(self):
         region = self.shared_span(54301)

@@ -17,10 +17,10 @@ from softhca import RevokeReason
 from harness import device
 
 from .endpoint import RTS, SQD
-from .host import PATIENCE, QUIET, Host
-from .processes import Process
+from .host import PATIENCE, QUIET, Host, eventually
+from .processes import Process, address_space_held
 from .requests import READ, SEND, WRITE, Request
-from .sharing import READ_WRITE, SharingRig, deregister, imported, looped, register
+from .sharing import READ_WRITE, SharingRig, deregister, imported, listed_mrs, looped, register
 
 
 class RevocationRig(SharingRig):
@@ -203,6 +203,27 @@ class Death(RevocationRig):
                 self.export(ours, outlive_owner=outlive_owner)
         # The MR itself lives on, as on hardware.
         self.expect_open(ours.keyed(ours.mr.lkey), region, self.owner)
+
+    def test_held_address_space_puts_nothing_off(self):
+        def exporter(line):
+            line.send(fds=[self.export(region)])
+            line.receive()
+
+        # The context stays open, so only the death itself can revoke.
+        region = self.owner.region(54271)
+        process = self.process(exporter, inherit=True)
+        _, (fd,) = process.receive_with_fds()
+        self.addCleanup(os.close, fd)
+        alias = imported(self.far, fd, length=8)
+        watch = self.watch(alias)
+        with address_space_held(process.pid):
+            self.expect_told(watch, None)
+            process.kill()
+            self.assertIs(watch.wait(PATIENCE), RevokeReason.OWNER_DIED)
+            # The news comes just before the fence, and the count falls just after it.
+            self.assertTrue(eventually(lambda: [mr["exports"] for mr in listed_mrs()
+                                                if mr["mrlen"] == region.length] == [0]))
+            self.expect_fenced(alias)
 
     def test_exporter_of_a_shared_context(self):
         def exporter(line):
