@@ -8,6 +8,7 @@
 
 #define SLICE_US	25000
 #define SLICES		20
+#define LEASE_SLICES	80
 
 static struct ibv_qp *requester;
 static struct ibv_mr *source, *target;
@@ -92,10 +93,10 @@ static void use_length(size_t length)
 }
 
 /* Microseconds a step. Of many short slices, a busy machine spoils only some. */
-static void sample(const char *name, void (*step)(void))
+static void sample(const char *name, void (*step)(void), int slices)
 {
 	step();
-	for (int slice = 0; slice < SLICES; slice++) {
+	for (int slice = 0; slice < slices; slice++) {
 		double start = now_us(), elapsed;
 		int steps = 0;
 
@@ -113,9 +114,9 @@ static void sample_both_lengths(void (*step)(void))
 {
 	connect_pair();
 	use_length(4096);
-	sample("small", step);
+	sample("small", step, SLICES);
 	use_length(1 << 20);
-	sample("large", step);
+	sample("large", step, SLICES);
 }
 
 CASE(use_once)
@@ -145,12 +146,12 @@ CASE(leases)
 	attr.lease_ns = HOUR_NS;
 
 	for (int round = 0; round < ROUNDS; round++) {
-		sample("none", with_plain_key);
+		sample("none", with_plain_key, LEASE_SLICES);
 		for (int i = 0; i < LEASES; i++) {
 			tickets[i] = new_ticket(ends);
 			arm(tickets[i], &attr);
 		}
-		sample("many", with_plain_key);
+		sample("many", with_plain_key, LEASE_SLICES);
 		/* Each must have been live until now. */
 		for (int i = 0; i < LEASES; i++) {
 			CHECK_EQ(softhcadv_destroy_ticket(tickets[i]), 0);
@@ -159,5 +160,5 @@ CASE(leases)
 			CHECK_EQ(end.reason, SOFTHCADV_KEY_REVOKED);
 		}
 	}
-	sample("none", with_plain_key);
+	sample("none", with_plain_key, LEASE_SLICES);
 }
