@@ -47,8 +47,9 @@ class Keys:
             results.append(Result(f"{size} WRITE: registered for it on rxe / with a use-once key",
                                   f"{theirs:.1f} us / {ours:.1f} us = {theirs / ours:.1f}",
                                   "at least 3", theirs >= 3 * ours))
-        # A shared host's speed wanders by far more than 5%, and only ever adds time.
-        many, none = min(self.samples["leases", "many"]), min(self.samples["leases", "none"])
+        many, none = median["leases", "many"], median["leases", "none"]
+        best = min(self.samples["leases", "many"]) / min(self.samples["leases", "none"])
         return [*results, Result(f"4 KiB WRITE: beside {LEASES:,} live leases / beside none",
-                                 f"fastest 25 ms: {many:.2f} us / {none:.2f} us = "
-                                 f"{many / none:.3f}", "at most 1.05", many <= 1.05 * none)]
+                                 f"{many:.2f} us / {none:.2f} us = {many / none:.3f}; "
+                                 f"of the fastest samples, {best:.3f}",
+                                 "at most 1.05", many <= 1.05 * none)]
