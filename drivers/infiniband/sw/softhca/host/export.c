@@ -126,14 +126,22 @@ void shca_export_count_import(struct shca_export *export, int delta)
 	spin_unlock(&exports_lock);
 }
 
-/* Why @export, or one that it descends from, was revoked. Zero if none was. */
-u32 shca_export_revoked(const struct shca_export *export)
+/*
+ * Why @export, or one that it descends from, was revoked. Zero if none was. The
+ * news comes just ahead of the fence, so whoever hears it first closes the gate:
+ * nobody is told of a revocation and then finds that a key still works.
+ */
+u32 shca_export_revoked(struct shca_export *export)
 {
-	u32 reason = 0;
+	for (; export; export = export->parent) {
+		u32 reason = READ_ONCE(export->revoked);
 
-	for (; export && !reason; export = export->parent)
-		reason = READ_ONCE(export->revoked);
-	return reason;
+		if (reason) {
+			shca_gate_close(&export->gate);
+			return reason;
+		}
+	}
+	return 0;
 }
 
 static bool unlink_export(struct shca_export *export)

@@ -93,7 +93,7 @@ struct shca_export *shca_export_create(struct shca_share *share, const struct sh
 				       const struct shca_key *key, struct shca_export *parent,
 				       const struct softhca_export_cmd *cmd);
 void shca_export_revoke(struct shca_export *export, enum softhca_revoke_reason reason);
-u32 shca_export_revoked(const struct shca_export *export);
+u32 shca_export_revoked(struct shca_export *export);
 void shca_export_count_import(struct shca_export *export, int delta);
 void shca_export_unuse(struct shca_export *export);
 void shca_export_put(struct shca_export *export);

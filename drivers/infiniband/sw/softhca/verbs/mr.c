@@ -126,8 +126,7 @@ struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 io
 	}, access);
 }
 
-static int check_import(const struct shca_export *export, u64 offset, u64 length, u64 iova,
-			int access)
+static int check_import(struct shca_export *export, u64 offset, u64 length, u64 iova, int access)
 {
 	if (!range_is_sound(iova, length) || !shca_extent_has_part(&export->extent, offset, length))
 		return -EINVAL;
