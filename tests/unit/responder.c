@@ -263,6 +263,29 @@ TEST(responder_answers_an_earlier_duplicate_ahead_of_a_stalled_read)
 	EXPECT_PACKET(SHCA_ATOMIC_ACK, PSN(0));
 }
 
+TEST(responder_lets_no_request_fail_the_qp_while_it_owes_a_read_its_data)
+{
+	struct shca_pkt bad;
+
+	start(SHCA_RC);
+	bad = tap_packet(b, SHCA_WRITE, SHCA_ONLY, PSN(3), 8);
+	bad.rkey ^= 1;
+	tap_refuse(1, 1);
+	request(SHCA_READ, SHCA_ONLY, PSN(0), 3 * PAIR_MTU);
+	/* A probe cuts the reply short. */
+	request(SHCA_READ, SHCA_ONLY, PSN(0), PAIR_MTU);
+	expect_responses(0, 1);
+	expect_responses(0, 1);
+	tap_inject(bad);
+	EXPECT_SILENCE();
+	EXPECT_STATE(b, IB_QPS_RTS);
+
+	request(SHCA_READ, SHCA_ONLY, PSN(1), 2 * PAIR_MTU);
+	expect_responses(1, 3);
+	tap_inject(bad);
+	EXPECT_NAK(PSN(3), SHCA_NAK_ACCESS);
+}
+
 TEST(responder_keeps_a_bounded_number_of_frames)
 {
 	u32 before;

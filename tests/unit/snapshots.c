@@ -112,15 +112,17 @@ TEST(key_of_an_unfinished_read_serves_no_other_request_of_that_qp)
 		key = lend(2 * BLOCK);
 		tap_refuse(0, 1);
 		ask(0, key, 0, 2 * BLOCK);
-		/* A duplicate displaces the stalled reply, and so lets the next request in. */
+		/* A duplicate displaces the stalled reply. The key is claimed, and not yet spent. */
 		tap_inject(tap_packet(b, SHCA_WRITE, SHCA_ONLY, PSN(-1), 0));
 		EXPECT_ACK(PSN(2 * BLOCK_PACKETS - 1));
 		tap_inject(lend_packet(verbs[i], SHCA_ONLY, PSN(2 * BLOCK_PACKETS), key, 8));
-		EXPECT_NAK(PSN(2 * BLOCK_PACKETS), SHCA_NAK_REFUSED);
+		EXPECT_SILENCE();
 
 		ask(0, key, 0, 2 * BLOCK);
 		expect_data(0, 2 * BLOCK_PACKETS, 0);
 		CHECK_EQ(EXPECT_END(key, SOFTHCA_KEY_USED).byte_len, 2 * BLOCK);
+		tap_inject(lend_packet(verbs[i], SHCA_ONLY, PSN(2 * BLOCK_PACKETS), key, 8));
+		EXPECT_NAK(PSN(2 * BLOCK_PACKETS), SHCA_NAK_REFUSED);
 	}
 }
 

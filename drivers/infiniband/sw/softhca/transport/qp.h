@@ -74,6 +74,7 @@ struct shca_responder {
 	bool has_wr;
 	bool flushing;
 	bool replying;
+	bool owes_data;			/* the last response of the last READ has never gone */
 	struct shca_rwr *wr;
 	struct shca_sge target;		/* of the current WRITE */
 

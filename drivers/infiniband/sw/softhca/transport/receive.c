@@ -44,6 +44,8 @@ static void send_reply(struct shca_qp *qp)
 	sent = shca_send_run(qp, &resp->engine, &qp->attr.path, &run, &data);
 	if (sent == resp->reply.run.npkts) {
 		resp->replying = false;
+		if (run.verb == SHCA_READ_RESPONSE && !shca_psn_diff(run.psn + sent, resp->psn))
+			resp->owes_data = false;
 		return;
 	}
 	shca_pkt_skip(&resp->reply.run, sent, qp->attr.mtu);
@@ -66,6 +68,18 @@ static bool overtakes_reply(const struct shca_qp *qp, const struct shca_pkt *pkt
 	       shca_psn_diff(pkt->psn, reply->psn + reply->npkts) < 0;
 }
 
+/*
+ * A duplicate has cut the last READ's data short, so the requester will ask for
+ * the rest and then repeat what follows. If that ran now and failed, the QP
+ * could no longer answer, and the READ would time out on a link without loss.
+ */
+static bool comes_too_early(const struct shca_qp *qp, const struct shca_pkt *pkt)
+{
+	const struct shca_responder *resp = &qp->responder;
+
+	return resp->owes_data && !reply_is_urgent(resp) && shca_psn_diff(pkt->psn, resp->psn) >= 0;
+}
+
 static void handle_frame(struct shca_qp *qp, struct shca_frame *frame)
 {
 	struct shca_responder *resp = &qp->responder;
@@ -77,7 +91,7 @@ static void handle_frame(struct shca_qp *qp, struct shca_frame *frame)
 	bool wanted;
 
 	payload = shca_cursor_plain(shca_pkt_parse(frame, &route, &pkt), 0);
-	wanted = payload.buf && shca_qp_accepts(qp, &pkt);
+	wanted = payload.buf && shca_qp_accepts(qp, &pkt) && !comes_too_early(qp, &pkt);
 	if (wanted && (!behind_reply || overtakes_reply(qp, &pkt))) {
 		shca_engine_charge(&resp->engine, pkt.len);
 		if (shca_respond(qp, &pkt, &payload, &reply, false)) {
@@ -215,6 +229,7 @@ void shca_responder_reset(struct shca_qp *qp)
 	resp->msn = 0;
 	resp->atomics = 0;
 	resp->refusing = false;
+	resp->owes_data = false;
 	resp->nak_sent = false;
 	resp->established = false;
 	resp->has_wr = false;

@@ -137,6 +137,9 @@ static bool respond_again(struct shca_qp *qp, const struct shca_pkt *run,
 	switch (run->verb) {
 	case SHCA_SEND:
 	case SHCA_WRITE:
+		/* The requester has given the last READ up. */
+		if (run->flags & SHCA_SKIP && !shca_psn_diff(run->psn + run->va, qp->responder.psn))
+			qp->responder.owes_data = false;
 		acknowledge(qp, reply, qp->responder.psn - 1, SHCA_ACK_NO_CREDITS);
 		return true;
 	case SHCA_READ:
@@ -219,6 +222,7 @@ static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 		reply->run.msn = ++resp->msn;
 	WRITE_ONCE(resp->psn, (reply->run.psn + reply->run.npkts) & SHCA_PSN_MASK);
 	resp->nak_sent = false;
+	resp->owes_data = run->verb == SHCA_READ;
 	/* A peer that asks for no ACK at a message's end would only time out and repeat it. */
 	return run->flags & (SHCA_ACK_REQ | SHCA_LAST);
 }
@@ -275,6 +279,7 @@ bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cu
 		  struct shca_reply *reply, bool local)
 {
 	struct shca_responder *resp = &qp->responder;
+	bool answered;
 
 	lockdep_assert_held(&resp->engine.lock);
 
@@ -291,8 +296,13 @@ bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cu
 			shca_env_qp_event(qp, IB_EVENT_COMM_EST);
 	}
 
-	if (qp->service == SHCA_RC)
-		return respond_reliably(qp, run, payload, reply, local);
-	receive_unreliably(qp, run, payload, reply);
-	return false;
+	if (qp->service != SHCA_RC) {
+		receive_unreliably(qp, run, payload, reply);
+		return false;
+	}
+	answered = respond_reliably(qp, run, payload, reply, local);
+	/* On the local link the requester fetches the data itself. */
+	if (local)
+		resp->owes_data = false;
+	return answered;
 }
