@@ -38,12 +38,17 @@ def guest(name: str, kernel: str, options: str, command: str, alone: bool = Fals
     return Suite(f"{name}-{kernel}", " ".join(filter(None, words)), alone)
 
 
-def pyverbs(suites: str, prefix: str, alone: bool = False, timeout: int = 1200) -> list[Suite]:
-    return [guest(f"{prefix}-{name}", kernel, options, f"pyverbs-tests/run {suites}{flag}",
-                  alone, timeout)
-            for name, options, flag in (("wire", "", " --wire"), ("local", "", ""),
-                                        ("compat", "--driver compat", ""))
-            for kernel in KERNELS]
+FACES = {"wire": ("", " --wire"), "local": ("", ""), "compat": ("--driver compat", "")}
+EVERYWHERE = [(face, kernel) for face in FACES for kernel in KERNELS]
+# rdma-core's tests always run everywhere. Ours take longer, so they take each face once.
+OWN = [("wire", OLDEST), ("local", NEWEST), ("compat", NEWEST)]
+
+
+def pyverbs(prefix: str, suites: str, face: str, kernel: str, alone: bool = False,
+            timeout: int = 1200) -> Suite:
+    options, flag = FACES[face]
+    return guest(f"{prefix}-{face}", kernel, options, f"pyverbs-tests/run {suites}{flag}", alone,
+                 timeout)
 
 
 def system(name: str, kernel: str, options: str = "", *patterns: str) -> Suite:
@@ -58,17 +63,21 @@ SYSTEM_PROGRAMS = in_toolbox(
 # The longest first, so that the CPUs finish together.
 TEST = [
     portable("unit", "check"),
-    *(guest("rds", kernel, "", "tests/system/run own_guest") for kernel in KERNELS),
-    *(system("native", kernel) for kernel in KERNELS),
-    *pyverbs("upstream own", "pyverbs"),
+    system("native", NEWEST),
+    *(pyverbs("pyverbs", "upstream own", *where) for where in OWN),
+    system("native", OLDEST, "", "every_byte", "rping", "nvme", "multicast", "removal"),
+    *(pyverbs("pyverbs", "upstream", *where) for where in EVERYWHERE if where not in OWN),
     system("guests", NEWEST, f"{SERVE} --peer-kernel {OLDEST}"),
     system("interop", OLDEST, f"{SERVE} --peer-kernel {NEWEST} --peer-driver rxe"),
     Suite("runner", "tests/runner/run"),
     system("compat", NEWEST, "--driver compat", "every_byte", "rping", "Modules"),
+    *(guest("rds", kernel, "", "tests/system/run own_guest") for kernel in KERNELS),
 ]
 
 SLOW = [
-    *pyverbs("limits", "limits", alone=True, timeout=7200),
+    *(pyverbs("own", "own", *where) for where in EVERYWHERE if where not in OWN),
+    system("native-all", OLDEST),
+    *(pyverbs("limits", "limits", *where, alone=True, timeout=7200) for where in EVERYWHERE),
     *(system("compat-all", kernel, "--driver compat") for kernel in KERNELS),
     system("interop", NEWEST, f"{SERVE} --peer-kernel {OLDEST} --peer-driver rxe"),
     Suite("runner-cold", "tests/runner/run cold", alone=True),
