@@ -112,7 +112,7 @@ TEST(key_of_an_unfinished_read_serves_no_other_request_of_that_qp)
 		key = lend(2 * BLOCK);
 		tap_refuse(0, 1);
 		ask(0, key, 0, 2 * BLOCK);
-		/* A duplicate displaces the stalled reply. The key is claimed, and not yet spent. */
+		/* A duplicate displaces the stalled reply, with the key still claimed. */
 		tap_inject(tap_packet(b, SHCA_WRITE, SHCA_ONLY, PSN(-1), 0));
 		EXPECT_ACK(PSN(2 * BLOCK_PACKETS - 1));
 		tap_inject(lend_packet(verbs[i], SHCA_ONLY, PSN(2 * BLOCK_PACKETS), key, 8));
