@@ -25,7 +25,8 @@ MODULE_LICENSE("GPL");
 class Build(vm.Case):
     def setUp(self):
         self.checkout = self.scratch()
-        shutil.copytree(vm.CHECKOUT / "scripts", self.checkout / "scripts")
+        for folder in ("scripts", "provider", "include", "python"):
+            shutil.copytree(vm.CHECKOUT / folder, self.checkout / folder)
         self.runner = self.checkout / "scripts/softhca-vm"
         self.module = self.checkout / MODULE
         self.module.mkdir(parents=True)
