@@ -126,6 +126,21 @@ TEST(key_of_an_unfinished_read_serves_no_other_request_of_that_qp)
 	}
 }
 
+TEST(refused_read_lets_the_next_request_in_without_a_skip)
+{
+	u32 key;
+
+	lend_up(SHCA_RC, true);
+	tap_insert();
+	key = lend(2 * BLOCK);
+	tap_refuse(0, 1);
+	ask(0, key, 0, 2 * BLOCK);
+	ask(0, key ^ 1, 0, BLOCK);
+	EXPECT_NAK(PSN(0), SHCA_NAK_REFUSED);
+	tap_inject(tap_packet(b, SHCA_WRITE, SHCA_ONLY, PSN(2 * BLOCK_PACKETS), 0));
+	EXPECT_ACK(PSN(2 * BLOCK_PACKETS));
+}
+
 TEST(snapshot_lasts_for_as_many_reads_as_may_be_outstanding)
 {
 	u32 keys[3 * 16], depth, idle, each = 0;

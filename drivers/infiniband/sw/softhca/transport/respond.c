@@ -53,6 +53,8 @@ static void refuse_request(struct shca_qp *qp, struct shca_reply *reply, u32 psn
 
 	if (!reply->replay)
 		shca_count(qp->hca, SHCA_REFUSED_REQUESTS);
+	/* The requester may give the READ up, and any ACK can spare it the skip. */
+	resp->owes_data = false;
 	if (psn == resp->psn) {
 		shca_abandon_message(qp);
 		resp->refusing = true;
@@ -137,9 +139,6 @@ static bool respond_again(struct shca_qp *qp, const struct shca_pkt *run,
 	switch (run->verb) {
 	case SHCA_SEND:
 	case SHCA_WRITE:
-		/* The requester has given the last READ up. */
-		if (run->flags & SHCA_SKIP && !shca_psn_diff(run->psn + run->va, qp->responder.psn))
-			qp->responder.owes_data = false;
 		acknowledge(qp, reply, qp->responder.psn - 1, SHCA_ACK_NO_CREDITS);
 		return true;
 	case SHCA_READ:
