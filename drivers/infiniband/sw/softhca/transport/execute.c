@@ -100,15 +100,20 @@ static enum shca_outcome check_range(struct shca_qp *qp, const struct shca_pkt *
 	return shca_sges_allowed(&qp->accessor, access, range, 1) ? SHCA_DONE : SHCA_BAD_RKEY;
 }
 
-/* No more of the current message will be taken. */
-void shca_abandon_message(struct shca_qp *qp)
+static void cut_off_claim(struct shca_qp *qp)
 {
 	struct shca_responder *resp = &qp->responder;
 
 	if (resp->claimed)
 		shca_ticket_cut_off(qp, resp->target.key);
 	resp->claimed = false;
-	resp->verb = SHCA_NO_VERB;
+}
+
+/* No more of the current message will be taken. */
+void shca_abandon_message(struct shca_qp *qp)
+{
+	cut_off_claim(qp);
+	qp->responder.verb = SHCA_NO_VERB;
 }
 
 /* A use-once key is claimed last, so that a request that fails a check doesn't spend it. */
@@ -123,9 +128,7 @@ static enum shca_outcome place_write(struct shca_qp *qp, const struct shca_pkt *
 	    !shca_ticket_claim(qp, resp->target.key, &resp->claimed))
 		return SHCA_BAD_RKEY;
 	if (!shca_copy(&to, payload, run->len)) {
-		if (resp->claimed)
-			shca_ticket_cut_off(qp, resp->target.key);
-		resp->claimed = false;
+		cut_off_claim(qp);
 		return to.faulted ? SHCA_BAD_RKEY : SHCA_UNREADABLE;
 	}
 	if (run->flags & SHCA_LAST && resp->claimed) {
@@ -190,7 +193,7 @@ static enum shca_outcome do_read(struct shca_qp *qp, const struct shca_pkt *run,
 	return shca_snapshot_begin(qp, run, reply);
 }
 
-/* A duplicate READ changes nothing but @reply. Above all, it is no use of a use-once key. */
+/* A duplicate READ is no use of a use-once key: only the snapshot of the first can answer it. */
 enum shca_outcome shca_execute_reread(struct shca_qp *qp, const struct shca_pkt *run,
 				      struct shca_reply *reply)
 {
