@@ -41,6 +41,8 @@ def kernel_threads():
 
 
 def pinned_pages():
+    # Each CPU keeps its latest changes to itself until it is asked.
+    Path("/proc/sys/vm/stat_refresh").write_text("1")
     counts = dict(line.split() for line in Path("/proc/vmstat").read_text().splitlines())
     return int(counts["nr_foll_pin_acquired"]) - int(counts["nr_foll_pin_released"])
 
