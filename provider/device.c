@@ -1,6 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* Registration with libibverbs, contexts, and queries of the device. */
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 #include "dv.h"
 
@@ -82,6 +84,7 @@ static const struct verbs_context_ops context_ops = {
 static struct verbs_context *alloc_context(struct ibv_device *device, int cmd_fd,
 					   void *private_data)
 {
+	const char *no_worker = getenv("SOFTHCA_NO_WORKER");
 	struct shca_cmd_context_resp resp = {};
 	struct shca_cmd_context cmd = {};
 	struct shca_context *context;
@@ -92,6 +95,8 @@ static struct verbs_context *alloc_context(struct ibv_device *device, int cmd_fd
 	if (!context)
 		return NULL;
 
+	if (no_worker && *no_worker && strcmp(no_worker, "0"))
+		cmd.flags = SOFTHCA_CONTEXT_NO_WORKER;
 	err = ibv_cmd_get_context(&context->verbs, &cmd.ibv_cmd, sizeof(cmd),
 				  &resp.ibv_resp, sizeof(resp));
 	if (err) {

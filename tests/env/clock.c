@@ -140,11 +140,23 @@ void shca_env_wake(struct shca_engine *engine)
 		env_schedule(&engine->env.work, rng_range(&env.rng, 0, env.latency), work);
 }
 
+/* As from a softirq. With slow workers, that is also out of its budget now and then. */
+void env_dispatch(struct shca_engine *engine)
+{
+	if (env.latency && rng_percent(&env.rng, 30))
+		shca_env_wake(engine);
+	else
+		shca_engine_run_briefly(engine);
+}
+
 static void expire(struct env_event *event)
 {
+	struct shca_engine *engine = container_of(event, struct shca_engine, env.timer);
+
 	TRACE("timer");
 	local_bh_disable();
-	shca_engine_expire(container_of(event, struct shca_engine, env.timer));
+	shca_engine_expire(engine);
+	env_dispatch(engine);
 	local_bh_enable();
 }
 

@@ -21,6 +21,7 @@ extern struct env env;
 /* clock.c */
 void env_start(u64 seed);
 void env_schedule(struct env_event *event, u64 delay, void (*fire)(struct env_event *event));
+void env_dispatch(struct shca_engine *engine);
 void env_cancel(struct env_event *event);
 bool env_step(void);
 void env_run_for(u64 ns);

@@ -75,6 +75,7 @@ struct shca_frame *rig_forge(const struct shca_pkt *pkt, const void *payload)
 /* Takes over @frame. */
 void rig_receive(struct shca_frame *frame)
 {
+	struct shca_engine *engine;
 	struct shca_qp *qp = NULL;
 	struct shca_route route;
 	struct shca_pkt pkt;
@@ -87,7 +88,11 @@ void rig_receive(struct shca_frame *frame)
 		return;
 	}
 	local_bh_disable();
-	shca_qp_deliver(qp, frame, &pkt);
+	engine = shca_qp_deliver(qp, frame, &pkt);
+	if (engine)
+		env_dispatch(engine);
+	else
+		shca_env_frame_free(frame);
 	local_bh_enable();
 }
 
@@ -147,9 +152,10 @@ enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *
 	return SHCA_TX_SENT;
 }
 
-struct shca_qp *shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path,
-				    u32 qpn, u16 *vlan)
+bool shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path, u32 qpn,
+			 struct shca_qp **peer, u16 *vlan)
 {
 	*vlan = SHCA_NO_VLAN;
-	return rig.local ? find_qp(path->route.dgid, qpn) : NULL;
+	*peer = find_qp(path->route.dgid, qpn);
+	return rig.local;
 }

@@ -25,14 +25,11 @@ void *env_alloc_surely(size_t size)
 	return memset(block, POISON, size);
 }
 
-void *shca_env_alloc(size_t size)
+void *shca_env_alloc(struct shca_qp *qp, size_t size)
 {
-	return rng_percent(&env.rng, env.alloc_failures) ? NULL : env_alloc_surely(size);
-}
-
-void *shca_env_alloc_for(struct shca_qp *qp, size_t size)
-{
-	return env.over_limit ? NULL : shca_env_alloc(size);
+	if (env.over_limit || rng_percent(&env.rng, env.alloc_failures))
+		return NULL;
+	return env_alloc_surely(size);
 }
 
 void shca_env_free(void *ptr)
@@ -53,9 +50,14 @@ struct shca_frame *env_frame(const void *data, u32 len)
 	return frame;
 }
 
-struct shca_frame *shca_env_frame_alloc(u32 len)
+struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len)
 {
 	return rng_percent(&env.rng, env.alloc_failures) ? NULL : env_frame(NULL, len);
+}
+
+bool shca_env_frame_hold(struct shca_engine *engine, struct shca_frame *frame)
+{
+	return true;
 }
 
 void shca_env_frame_free(struct shca_frame *frame)

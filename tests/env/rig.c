@@ -94,6 +94,7 @@ struct rig_qp *rig_qp(struct rig_node *node, struct rig_qp_init init)
 	made->recv_cq = rig_cq(init.cq_depth ?: 255, true);
 	*qp = (struct shca_qp) {
 		.hca = &node->hca,
+		.usage = &made->usage,
 		.qpn = RIG_FIRST_QPN + rig.qps,
 		.service = init.service,
 		.signal_all = init.signal_all,

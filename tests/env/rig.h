@@ -46,6 +46,7 @@ struct rig_srq {
 
 struct rig_qp {
 	struct shca_qp qp;
+	struct shca_usage usage;
 	struct rig_node *node;
 	struct rig_cq *send_cq;
 	struct rig_cq *recv_cq;

@@ -50,6 +50,7 @@ void env_interleave(void);
 
 #define READ_ONCE(x)		__atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define WRITE_ONCE(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELAXED)
+#define data_race(expr)		(expr)
 #define barrier()		__atomic_signal_fence(__ATOMIC_SEQ_CST)
 /* One thread sees its own accesses in order. */
 #define smp_mb()		barrier()
@@ -71,6 +72,7 @@ void env_interleave(void);
 #define atomic_or(n, v)			((void)atomic_fetch_or(n, v))
 #define atomic_fetch_dec_release(v)	__atomic_fetch_sub(&(v)->counter, 1, __ATOMIC_RELAXED)
 #define atomic64_xchg(v, n)		atomic_xchg(v, n)
+#define atomic64_add(n, v)		((void)atomic64_fetch_add(n, v))
 #define atomic64_fetch_add(n, v)	__atomic_fetch_add(&(v)->counter, n, __ATOMIC_RELAXED)
 
 static inline bool atomic_inc_unless_negative(atomic_t *v)

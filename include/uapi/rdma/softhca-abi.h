@@ -196,8 +196,14 @@ struct softhca_ring {
 	__u8 data[];
 };
 
+enum softhca_context_flags {
+	/* The context's QPs add no thread to the process. */
+	SOFTHCA_CONTEXT_NO_WORKER = 1 << 0,
+};
+
 struct softhca_alloc_context_cmd {
-	__aligned_u64 reserved[4];
+	__aligned_u64 flags;
+	__aligned_u64 reserved[3];
 };
 
 struct softhca_alloc_context_resp {

@@ -52,12 +52,31 @@ static inline struct socket *shca_tunnel_of(struct socket *sock)
 	return sock;
 }
 
+/* Between two slices. cpu.max takes effect at any reschedule. */
+static inline void shca_yield(void)
+{
+	cond_resched();
+}
+
+#define SHCA_WQ_PERCPU 0
 #define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS(DMA_BUF)
 #define SHCA_DMAH_PARAM
 #define shca_resize_t int
 #define SHCA_COMPAT_OPS .resize_cq = shca_resize_cq
 
 #else
+
+#include <linux/entry-virt.h>
+
+/* Between two slices. cpu.max takes effect only on a task's way out of the kernel. */
+static inline void shca_yield(void)
+{
+#ifdef CONFIG_VIRT_XFER_TO_GUEST_WORK
+	xfer_to_guest_mode_handle_work();
+#else
+	cond_resched();
+#endif
+}
 
 static inline struct sock *shca_tunnel_of(struct socket *sock)
 {
@@ -70,6 +89,7 @@ static inline void shca_no_port_event(struct ib_device *ibdev, struct net_device
 {
 }
 
+#define SHCA_WQ_PERCPU WQ_PERCPU
 #define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS("DMA_BUF")
 #define SHCA_DMAH_PARAM struct ib_dmah *dmah,
 #define shca_resize_t unsigned int

@@ -44,20 +44,20 @@ u32 shca_env_random(void);
 /* A pseudorandom function: without @secret, no result says anything of another. */
 u32 shca_env_hash(const u32 secret[4], u32 value);
 
-/* May return NULL at any time. */
-void *shca_env_alloc(size_t size);
-/* The same, charged to whoever made @qp. */
-void *shca_env_alloc_for(struct shca_qp *qp, size_t size);
+/* Charged to whoever made @qp. May return NULL at any time. */
+void *shca_env_alloc(struct shca_qp *qp, size_t size);
 void shca_env_free(void *ptr);
 
 /* Call shca_engine_run() soon, from another context. */
 void shca_env_wake(struct shca_engine *engine);
-/* Call shca_engine_expire() at @when, in place of any earlier request. */
+/* Call shca_engine_expire() at @when and run the engine, in place of any earlier request. */
 void shca_env_set_timer(struct shca_engine *engine, u64 when);
 /* Likewise for shca_ticket_expire(), which is called with bottom halves enabled. */
 void shca_env_set_lease(struct shca_ticket *ticket, u64 when);
 
-struct shca_frame *shca_env_frame_alloc(u32 len);
+struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len);
+/* Whether @engine may keep @frame waiting. If so, it counts against it until it is freed. */
+bool shca_env_frame_hold(struct shca_engine *engine, struct shca_frame *frame);
 void shca_env_frame_free(struct shca_frame *frame);
 /* Around each run: whether it can go without overtaking the engine's last one. */
 bool shca_env_xmit_ready(struct shca_engine *engine);
@@ -66,11 +66,11 @@ void shca_env_xmit_done(struct shca_engine *engine);
 enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *path,
 				  struct shca_frame *frame);
 /*
- * The QP at the end of @path, and its VLAN, if the local link reaches it.
- * Valid until the slice ends.
+ * Whether the local link reaches the end of @path. If so, *@peer is the QP there
+ * until the slice ends, or NULL if there is none, and *@vlan its VLAN.
  */
-struct shca_qp *shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path,
-				    u32 qpn, u16 *vlan);
+bool shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path, u32 qpn,
+			 struct shca_qp **peer, u16 *vlan);
 
 void shca_env_cq_notify(struct shca_cq *cq);
 void shca_env_cq_overrun(struct shca_cq *cq);

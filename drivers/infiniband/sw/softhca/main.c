@@ -3,7 +3,7 @@
 #include <linux/module.h>
 #include <rdma/rdma_netlink.h>
 
-#include "host/worker.h"
+#include "host/dispatch.h"
 #include "net/socket.h"
 #include "verbs/verbs.h"
 
@@ -26,41 +26,47 @@ static int __init shca_init(void)
 {
 	int err;
 
-	err = shca_workers_init();
+	err = shca_dispatch_init();
 	if (err)
 		return err;
 	err = shca_sockets_init();
 	if (err)
-		goto stop_workers;
+		goto exit_dispatch;
 	err = shca_ports_init();
 	if (err)
 		goto exit_sockets;
-	err = shca_orphans_init();
+	err = shca_devices_init();
 	if (err)
 		goto exit_ports;
+	err = shca_report_init();
+	if (err)
+		goto exit_devices;
 	rdma_link_register(&native_link_ops);
 	return 0;
 
+exit_devices:
+	shca_devices_exit();
 exit_ports:
 	shca_ports_exit();
 exit_sockets:
 	shca_sockets_exit();
-stop_workers:
-	shca_workers_exit();
+exit_dispatch:
+	shca_dispatch_exit();
 	return err;
 }
 
 static void __exit shca_exit(void)
 {
 	rdma_link_unregister(&native_link_ops);
+	shca_report_exit();
 	/* Also waits for removals that are under way. The drop-in has done its own. */
 	ib_unregister_driver(SOFTHCA_DRIVER_ID);
-	shca_orphans_exit();
+	shca_devices_exit();
 	shca_ports_exit();
 	shca_sockets_exit();
 	shca_processes_exit();
 	shca_rq_watch_exit();
-	shca_workers_exit();
+	shca_dispatch_exit();
 }
 
 module_init(shca_init);

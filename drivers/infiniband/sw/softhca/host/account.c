@@ -1,55 +1,164 @@
 // SPDX-License-Identifier: GPL-2.0
-/*
- * An engine can't reclaim, and page cache keeps many a cgroup at its limit.
- * GFP_ATOMIC would force the charge, past any limit. So the allocation fails,
- * and a worker makes room in that cgroup for the next try.
- */
-#include <linux/sched/mm.h>
-#include <linux/slab.h>
-
+/* Finding the caller's account, and its life. */
+#include "compat.h"
 #include "host/account.h"
 
-#define RECLAIM_PAGES 64
+#define to_account(ptr) rb_entry_safe(ptr, struct shca_account, node)
 
-/* Charging pages is what makes a cgroup reclaim. They are given back at once. */
-static void make_room(struct work_struct *work)
+/* The memory cgroup is part of it, since that controller can be enabled at any time. */
+struct identity {
+	struct shca_tenant *tenant;
+	struct pid *pid;
+	struct mem_cgroup *memcg;
+};
+
+static struct identity identity_of(const struct rb_node *node)
 {
-	struct shca_account *account = container_of(work, struct shca_account, reclaim);
-	struct mem_cgroup *old = set_active_memcg(account->memcg);
-	unsigned long pages[RECLAIM_PAGES];
-	int n;
+	const struct shca_account *account = rb_entry(node, struct shca_account, node);
 
-	for (n = 0; n < RECLAIM_PAGES; n++) {
-		pages[n] = __get_free_page(GFP_KERNEL_ACCOUNT | __GFP_RETRY_MAYFAIL | __GFP_NOWARN);
-		if (!pages[n])
-			break;
-	}
-	set_active_memcg(old);
-	while (n--)
-		free_page(pages[n]);
+	return (struct identity) { account->tenant, account->pid, account->memcg };
 }
 
-/* With no @mm, for the kernel. */
-void shca_account_open(struct shca_account *account, struct mm_struct *mm)
+static int compare_identity(const void *who, const struct rb_node *node)
 {
-	account->memcg = mm ? get_mem_cgroup_from_mm(mm) : NULL;
-	INIT_WORK(&account->reclaim, make_room);
+	struct identity other = identity_of(node);
+
+	return memcmp(who, &other, sizeof(other));
 }
 
-/* Nobody allocates any more. */
-void shca_account_close(struct shca_account *account)
+static int compare_nodes(struct rb_node *a, const struct rb_node *b)
 {
+	struct identity who = identity_of(a);
+
+	return compare_identity(&who, b);
+}
+
+static void put_identity(const struct identity *who)
+{
+	shca_tenant_put(who->tenant);
+	put_pid(who->pid);
+	mem_cgroup_put(who->memcg);
+}
+
+static struct cgroup *get_own_cgroup(void)
+{
+	struct cgroup *cgroup;
+
+	guard(rcu)();
+	do {
+		cgroup = task_dfl_cgroup(current);
+	} while (!cgroup_tryget(cgroup));
+	return cgroup;
+}
+
+static void free_account(struct shca_account *account)
+{
+	struct identity who = identity_of(&account->node);
+
 	cancel_work_sync(&account->reclaim);
-	mem_cgroup_put(account->memcg);
+	shca_purse_close(&account->purse);
+	/* A softirq that found one of its QPs may still look for its tenant. */
+	kfree_rcu(account, rcu);
+	put_identity(&who);
 }
 
-void *shca_account_alloc(struct shca_account *account, size_t size)
+/* Takes over the references of @who if it succeeds. */
+static struct shca_account *alloc_account(const struct identity *who)
 {
-	struct mem_cgroup *old = set_active_memcg(account->memcg);
-	void *ptr = kmalloc(size, GFP_NOWAIT | __GFP_ACCOUNT | __GFP_NOWARN);
+	struct shca_account *account = kzalloc_obj(*account, GFP_KERNEL_ACCOUNT);
 
-	set_active_memcg(old);
-	if (!ptr)
-		queue_work(system_long_wq, &account->reclaim);
-	return ptr;
+	if (!account || shca_purse_open(&account->purse)) {
+		kfree(account);
+		return NULL;
+	}
+	refcount_set(&account->refs, 1);
+	account->tenant = who->tenant;
+	account->pid = who->pid;
+	account->memcg = who->memcg;
+	get_task_comm(account->comm, current->group_leader);
+	INIT_WORK(&account->reclaim, shca_account_reclaim);
+	return account;
+}
+
+static struct shca_account *find(struct shca_ledger *ledger, const struct identity *who)
+{
+	struct shca_account *account;
+
+	spin_lock(&ledger->lock);
+	account = to_account(rb_find(who, &ledger->accounts, compare_identity));
+	if (account)
+		shca_account_get(account);
+	spin_unlock(&ledger->lock);
+	return account;
+}
+
+/* -EAGAIN if the caller has left @cgroup meanwhile, or another of its threads was quicker. */
+static struct shca_account *account_in(struct shca_ledger *ledger, struct cgroup *cgroup)
+{
+	struct identity who = {
+		.tenant = shca_tenant_get(ledger, cgroup),
+		.pid = get_pid(task_tgid(current)),
+		.memcg = get_mem_cgroup_from_mm(current->mm),
+	};
+	struct shca_account *found = find(ledger, &who);
+	struct shca_account *fresh = who.tenant && !found ? alloc_account(&who) : NULL;
+	bool added;
+
+	if (!fresh) {
+		put_identity(&who);
+		return found ?: ERR_PTR(-ENOMEM);
+	}
+
+	rcu_read_lock();
+	spin_lock(&ledger->lock);
+	added = task_dfl_cgroup(current) == cgroup &&
+		!rb_find_add(&fresh->node, &ledger->accounts, compare_nodes);
+	spin_unlock(&ledger->lock);
+	rcu_read_unlock();
+	if (added)
+		return fresh;
+	free_account(fresh);
+	return ERR_PTR(-EAGAIN);
+}
+
+/* NULL without memory. */
+struct shca_account *shca_account_current(struct shca_ledger *ledger)
+{
+	struct shca_account *account;
+
+	do {
+		struct cgroup *cgroup = get_own_cgroup();
+
+		account = account_in(ledger, cgroup);
+		cgroup_put(cgroup);
+	} while (account == ERR_PTR(-EAGAIN));
+	return IS_ERR(account) ? NULL : account;
+}
+
+/* May sleep. */
+void shca_account_put(struct shca_account *account)
+{
+	struct shca_ledger *ledger = account->tenant->ledger;
+
+	if (!refcount_dec_and_lock(&account->refs, &ledger->lock))
+		return;
+	rb_erase(&account->node, &ledger->accounts);
+	spin_unlock(&ledger->lock);
+	free_account(account);
+}
+
+/* Trades the reference to @account for one to the next. With NULL, gives the first. */
+struct shca_account *shca_account_next(struct shca_ledger *ledger, struct shca_account *account)
+{
+	struct shca_account *next;
+
+	cond_resched();
+	spin_lock(&ledger->lock);
+	next = to_account(account ? rb_next(&account->node) : rb_first(&ledger->accounts));
+	if (next)
+		shca_account_get(next);
+	spin_unlock(&ledger->lock);
+	if (account)
+		shca_account_put(account);
+	return next;
 }

@@ -2,11 +2,16 @@
 /* The life of shares and exports, and taking an export back. */
 #include <linux/cred.h>
 #include <linux/ctype.h>
+#include <linux/dma-buf.h>
+#include <linux/dma-resv.h>
 #include <linux/poll.h>
 #include <linux/sched/mm.h>
 
 #include "compat.h"
 #include "host/export.h"
+
+/* What the dma-buf core allocates, and doesn't charge. */
+#define DMA_BUF_BYTES kmalloc_size_roundup(sizeof(struct dma_buf) + sizeof(struct dma_resv))
 
 /*
  * The lists and counts of all shares and exports. Importers take it too, so it
@@ -144,6 +149,26 @@ u32 shca_export_revoked(struct shca_export *export)
 	return 0;
 }
 
+static int charge_export(struct shca_ledger *ledger, struct shca_export *export)
+{
+	int err;
+
+	export->account = shca_account_add(ledger, SHCA_OBJ_EXPORT, DMA_BUF_BYTES);
+	if (!export->account)
+		return -ENOMEM;
+	err = shca_rdma_charge(ledger, &export->charge);
+	if (err)
+		shca_account_remove(export->account, SHCA_OBJ_EXPORT, DMA_BUF_BYTES);
+	return err;
+}
+
+/* At the revocation, so that no importer can keep the exporter's quota by keeping a descriptor. */
+static void uncharge_export(struct shca_export *export)
+{
+	shca_rdma_uncharge(export->account->tenant->ledger, &export->charge);
+	shca_account_remove(export->account, SHCA_OBJ_EXPORT, DMA_BUF_BYTES);
+}
+
 static bool unlink_export(struct shca_export *export)
 {
 	bool linked;
@@ -174,6 +199,7 @@ void shca_export_revoke(struct shca_export *export, enum softhca_revoke_reason r
 	/* Only now does it leave the list, so whoever finds that empty is behind the fence. */
 	if (!unlink_export(export))
 		return;
+	uncharge_export(export);
 	settle_share(export->share);
 	if (export->parent)
 		shca_export_unuse(export->parent);
@@ -274,15 +300,18 @@ static int tie_to_owners(struct shca_export *export, const struct shca_owner *ow
  * Export the part of @key that @cmd names, which the caller has checked.
  * @parent is what @key imports, if anything. The caller is the first user.
  */
-struct shca_export *shca_export_create(struct shca_share *share, const struct shca_owner *owner,
-				       const struct shca_key *key, struct shca_export *parent,
+struct shca_export *shca_export_create(struct shca_ledger *ledger, struct shca_share *share,
+				       const struct shca_owner *owner, const struct shca_key *key,
+				       struct shca_export *parent,
 				       const struct softhca_export_cmd *cmd)
 {
 	struct shca_export *export = kzalloc_obj(*export, GFP_KERNEL_ACCOUNT);
-	int err;
+	int err = export ? charge_export(ledger, export) : -ENOMEM;
 
-	if (!export)
-		return ERR_PTR(-ENOMEM);
+	if (err) {
+		kfree(export);
+		return ERR_PTR(err);
+	}
 	kref_init(&export->ref);
 	refcount_set(&export->users, 1);
 	init_waitqueue_head(&export->watchers);

@@ -65,6 +65,8 @@ struct shca_export {
 	wait_queue_head_t watchers;
 	struct shca_share *share;
 	struct shca_export *parent;	/* that the exported MR imports */
+	struct shca_account *account;	/* this and the next, until it is revoked */
+	struct shca_rdma_charge charge;
 	struct shca_tie ties[2];	/* to the MR's owner, and to the exporter */
 
 	/* Under the lock in export.c. */
@@ -89,8 +91,9 @@ void shca_share_deregister(struct shca_share *share);
 void shca_share_query(struct shca_share *share, struct shca_share_state *state);
 void shca_share_moved(struct shca_share *share, struct ib_mr *listing);
 
-struct shca_export *shca_export_create(struct shca_share *share, const struct shca_owner *owner,
-				       const struct shca_key *key, struct shca_export *parent,
+struct shca_export *shca_export_create(struct shca_ledger *ledger, struct shca_share *share,
+				       const struct shca_owner *owner, const struct shca_key *key,
+				       struct shca_export *parent,
 				       const struct softhca_export_cmd *cmd);
 void shca_export_revoke(struct shca_export *export, enum softhca_revoke_reason reason);
 u32 shca_export_revoked(struct shca_export *export);

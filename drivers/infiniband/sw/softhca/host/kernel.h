@@ -23,9 +23,14 @@
 
 /* Pages are reached through the direct map, and atomics are 64 bits wide. */
 static_assert(IS_ENABLED(CONFIG_64BIT), "softhca needs a 64-bit kernel");
+static_assert(IS_ENABLED(CONFIG_CGROUPS), "softhca needs cgroups");
 
 struct shca_env_engine {
-	struct work_struct work;
+	struct shca_account *account;	/* of a user's QP, which also has the next two */
+	struct shca_worker __rcu *worker;
+	struct list_head node;		/* in that worker's queue */
+	struct work_struct work;	/* for a QP of the kernel's */
+	atomic_t backlog;		/* bytes of the frames that it holds */
 	struct hrtimer timer;
 	int tx_cpu;	/* where its last packet was sent, and its place in that backlog */
 	u32 tx_mark;

@@ -15,14 +15,22 @@
 /* Pages between two chances to reschedule. */
 #define BATCH 4096UL
 
-static int charge(struct mm_struct *mm, unsigned long npages)
+/* Against the process's RLIMIT_MEMLOCK, and the limits of its cgroup. */
+static int charge(struct mm_struct *mm, struct shca_account *account, unsigned long npages)
 {
 	u64 pinned = atomic64_add_return(npages, &mm->pinned_vm);
 
-	if (pinned <= rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT || capable(CAP_IPC_LOCK))
+	if ((pinned <= rlimit(RLIMIT_MEMLOCK) >> PAGE_SHIFT || capable(CAP_IPC_LOCK)) &&
+	    shca_account_pin(account, npages << PAGE_SHIFT))
 		return 0;
 	atomic64_sub(npages, &mm->pinned_vm);
 	return -ENOMEM;
+}
+
+static void uncharge(struct mm_struct *mm, struct shca_account *account, unsigned long npages)
+{
+	atomic64_sub(npages, &mm->pinned_vm);
+	shca_account_unpin(account, npages << PAGE_SHIFT);
 }
 
 /* kvmalloc() stops at 2 GiB, which is the table of a terabyte. */
@@ -74,7 +82,8 @@ static int pin_pages(struct shca_pin *pin, unsigned long start, unsigned long np
 }
 
 /* Pin a range of the caller's memory. It is not empty, and doesn't wrap. */
-struct shca_pin *shca_pin_create(u64 start, u64 length, bool writable)
+struct shca_pin *shca_pin_create(struct shca_account *account, u64 start, u64 length,
+				 bool writable)
 {
 	unsigned long npages = PFN_UP(offset_in_page(start) + length);
 	struct shca_pin *pin;
@@ -84,7 +93,7 @@ struct shca_pin *shca_pin_create(u64 start, u64 length, bool writable)
 		return ERR_PTR(-EPERM);
 	if (npages > totalram_pages())
 		return ERR_PTR(-ENOMEM);
-	err = charge(current->mm, npages);
+	err = charge(current->mm, account, npages);
 	if (err)
 		return ERR_PTR(err);
 
@@ -102,6 +111,7 @@ struct shca_pin *shca_pin_create(u64 start, u64 length, bool writable)
 		goto free;
 
 	kref_init(&pin->ref);
+	pin->account = account;
 	pin->mm = current->mm;
 	mmgrab(pin->mm);
 	return pin;
@@ -110,7 +120,7 @@ free:
 	kvfree(pin->pages.addr);
 	kfree(pin);
 uncharge:
-	atomic64_sub(npages, &current->mm->pinned_vm);
+	uncharge(current->mm, account, npages);
 	return ERR_PTR(err);
 }
 
@@ -119,7 +129,7 @@ static void free_pin(struct kref *ref)
 	struct shca_pin *pin = container_of(ref, struct shca_pin, ref);
 
 	unpin(pin, pin->writable);
-	atomic64_sub(pin->pages.count, &pin->mm->pinned_vm);
+	uncharge(pin->mm, pin->account, pin->pages.count);
 	mmdrop(pin->mm);
 	kvfree(pin->pages.addr);
 	kfree(pin);

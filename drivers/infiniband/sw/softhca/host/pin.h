@@ -5,16 +5,18 @@
 
 #include <linux/kref.h>
 
-#include "mem/key.h"
+#include "host/account.h"
 
 struct shca_pin {
 	struct kref ref;
 	struct shca_pages pages;
 	struct mm_struct *mm;	/* whose locked memory they count as */
+	struct shca_account *account;
 	bool writable;
 };
 
-struct shca_pin *shca_pin_create(u64 start, u64 length, bool writable);
+struct shca_pin *shca_pin_create(struct shca_account *account, u64 start, u64 length,
+				 bool writable);
 void shca_pin_put(struct shca_pin *pin);
 
 static inline struct shca_pin *shca_pin_get(struct shca_pin *pin)

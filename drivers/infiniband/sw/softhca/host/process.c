@@ -30,7 +30,7 @@ struct shca_owner shca_owner_current(void)
 	return (struct shca_owner) { .mm = current->mm, .pid = task_tgid(current) };
 }
 
-static bool has_exited(struct pid *pid)
+bool shca_pid_has_exited(struct pid *pid)
 {
 	struct task_struct *leader;
 
@@ -41,7 +41,7 @@ static bool has_exited(struct pid *pid)
 
 bool shca_owner_is_dead(const struct shca_owner *owner)
 {
-	return !atomic_read(&owner->mm->mm_users) || has_exited(owner->pid);
+	return !atomic_read(&owner->mm->mm_users) || shca_pid_has_exited(owner->pid);
 }
 
 static struct shca_process *to_process(struct mmu_notifier *notifier)
@@ -70,7 +70,7 @@ static void check_exit(struct work_struct *work)
 {
 	struct shca_process *process = container_of(work, struct shca_process, exit_work);
 
-	if (has_exited(process->pid))
+	if (shca_pid_has_exited(process->pid))
 		process_died(process);
 }
 

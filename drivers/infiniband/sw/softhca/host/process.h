@@ -23,6 +23,7 @@ struct shca_tie {
 };
 
 struct shca_owner shca_owner_current(void);
+bool shca_pid_has_exited(struct pid *pid);
 bool shca_owner_is_dead(const struct shca_owner *owner);
 int shca_tie_make(struct shca_tie *tie, const struct shca_owner *owner);
 void shca_tie_undo(struct shca_tie *tie);

@@ -13,6 +13,8 @@
 
 #define RING_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
 #define MAP_BATCH 32
+/* Up to this size, a ring in one piece is tried first: vmalloc's own records are uncharged. */
+#define CONTIGUOUS_MAX (8 * PAGE_SIZE)
 
 void shca_ring_table_init(struct shca_ring_table *table)
 {
@@ -58,12 +60,21 @@ int shca_ring_table_mmap(struct shca_ring_table *table, struct vm_area_struct *v
 	return insert_pages(vma, mem->addr);
 }
 
+static void *alloc_ring(size_t size)
+{
+	void *addr = NULL;
+
+	if (size <= CONTIGUOUS_MAX)
+		addr = alloc_pages_exact(size, RING_GFP & ~__GFP_DIRECT_RECLAIM);
+	return addr ?: __vmalloc(size, RING_GFP);
+}
+
 static void free_ringmem(struct shca_ringmem *mem)
 {
-	if (mem->size == PAGE_SIZE)
-		free_page((unsigned long)mem->addr);
-	else
+	if (!mem->addr || is_vmalloc_addr(mem->addr))
 		vfree(mem->addr);
+	else
+		free_pages_exact(mem->addr, mem->size);
 	kfree(mem);
 }
 
@@ -77,8 +88,7 @@ struct shca_ringmem *shca_ringmem_create(struct shca_ring_table *table, struct s
 		return NULL;
 	mem->table = table;
 	mem->size = PAGE_ALIGN(shca_ring_plan(ring, entries, entry_size));
-	mem->addr = mem->size == PAGE_SIZE ? (void *)__get_free_page(RING_GFP) :
-					     __vmalloc(mem->size, RING_GFP);
+	mem->addr = alloc_ring(mem->size);
 	if (!mem->addr)
 		goto free;
 	shca_ring_init(ring, mem->addr);

@@ -1,122 +1,276 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Time, memory and a place to run, for the engines and for leases. */
-#include <linux/random.h>
-#include <linux/siphash.h>
-#include <linux/slab.h>
-
+/* A worker's queue of engines, its stand-in, and its life. */
 #include "compat.h"
 #include "host/worker.h"
 
-static struct workqueue_struct *workers;
+/* The stand-ins of a tenant get one part in so many of a CPU, and those of all tenants this. */
+#define STAND_IN_PARTS		50
+#define ALL_STAND_INS_PARTS	4
 
-u64 shca_env_now(void)
+/* A thread that should run and doesn't gets one slice this often, so that no peer gives up. */
+#define PATIENCE_MS		16
+
+static struct workqueue_struct *stand_ins;
+static struct shca_budget all_stand_ins;
+/* Each account's worker, and each worker's users. */
+static DEFINE_SPINLOCK(workers_lock);
+
+/* An engine that has left the queue may be destroyed at once, but is freed under RCU. */
+bool shca_worker_run_next(struct shca_worker *worker)
 {
-	return ktime_get_ns();
-}
+	struct shca_engine *engine;
 
-u32 shca_env_random(void)
-{
-	return get_random_u32();
-}
-
-u32 shca_env_hash(const u32 secret[4], u32 value)
-{
-	siphash_key_t key;
-
-	memcpy(&key, secret, sizeof(key));
-	return siphash_1u32(value, &key);
-}
-
-void *shca_env_alloc(size_t size)
-{
-	return kmalloc(size, GFP_NOWAIT | __GFP_NOWARN);
-}
-
-void shca_env_free(void *ptr)
-{
-	kfree(ptr);
-}
-
-void shca_env_wake(struct shca_engine *engine)
-{
-	queue_work(workers, &engine->env.work);
-}
-
-void shca_env_set_timer(struct shca_engine *engine, u64 when)
-{
-	hrtimer_start(&engine->env.timer, ns_to_ktime(when), HRTIMER_MODE_ABS_SOFT);
-}
-
-/* One slice at a time: an engine with more to do goes to the back of the queue. */
-static void engine_work(struct work_struct *work)
-{
 	local_bh_disable();
-	shca_engine_run(container_of(work, struct shca_engine, env.work));
+	rcu_read_lock();
+	spin_lock(&worker->lock);
+	engine = list_first_entry_or_null(&worker->queue, struct shca_engine, env.node);
+	if (engine)
+		list_del_init(&engine->env.node);
+	spin_unlock(&worker->lock);
+	if (engine)
+		shca_engine_run(engine);
+	rcu_read_unlock();
 	local_bh_enable();
+	return engine;
 }
 
-static enum hrtimer_restart engine_timer(struct hrtimer *timer)
+static u64 stand_in_wait(struct shca_worker *worker)
 {
-	shca_engine_expire(container_of(timer, struct shca_engine, env.timer));
-	return HRTIMER_NORESTART;
+	u64 now = local_clock();
+
+	return max(shca_budget_wait(&worker->account->tenant->stand_in, now),
+		   shca_budget_wait(&all_stand_ins, now));
 }
 
-void shca_worker_attach(struct shca_engine *engine)
+/* On the thread's own CPU, so that its cpuset holds for the stand-in too. */
+static void call_stand_in(struct shca_worker *worker)
 {
-	INIT_WORK(&engine->env.work, engine_work);
-	hrtimer_setup(&engine->env.timer, engine_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+	int cpu = worker->task ? task_cpu(worker->task) : smp_processor_id();
+	u64 wait;
+
+	lockdep_assert_held(&worker->lock);
+
+	if (!cpu_online(cpu))
+		cpu = smp_processor_id();
+	if (shca_thread_is_parked(worker)) {
+		wait = stand_in_wait(worker);
+		mod_delayed_work_on(cpu, stand_ins, &worker->stand_in,
+				    wait ? nsecs_to_jiffies(wait) + 1 : 0);
+	} else if (!delayed_work_pending(&worker->stand_in)) {
+		queue_delayed_work_on(cpu, stand_ins, &worker->stand_in,
+				      msecs_to_jiffies(PATIENCE_MS));
+	}
 }
 
-/*
- * After shca_qp_shutdown(), which sees to it that no timer is set again. An RCU
- * reader may still wake the engine, so the work is disabled, not just cancelled.
- */
-void shca_worker_detach(struct shca_engine *engine)
+/* Pending whenever engines are queued, since nothing tells us when a thread is stopped. */
+static void stand_in(struct work_struct *work)
 {
-	hrtimer_cancel(&engine->env.timer);
-	disable_work_sync(&engine->env.work);
+	struct shca_worker *worker = container_of(work, struct shca_worker, stand_in.work);
+	bool needed = !READ_ONCE(worker->progress) || shca_thread_is_parked(worker);
+	u64 start = local_clock(), end;
+
+	WRITE_ONCE(worker->progress, false);
+	if (needed && !stand_in_wait(worker) && shca_worker_run_next(worker)) {
+		end = local_clock();
+		shca_budget_spend(&worker->account->tenant->stand_in, start, end, STAND_IN_PARTS);
+		shca_budget_spend(&all_stand_ins, start, end, ALL_STAND_INS_PARTS);
+	}
+	shca_worker_watch(worker);
 }
 
-void shca_env_set_lease(struct shca_ticket *ticket, u64 when)
+/* See to it that the stand-in comes, if anything is queued. */
+void shca_worker_watch(struct shca_worker *worker)
 {
-	hrtimer_start(&ticket->env.timer, ns_to_ktime(when), HRTIMER_MODE_ABS_SOFT);
+	spin_lock_bh(&worker->lock);
+	if (!list_empty(&worker->queue))
+		call_stand_in(worker);
+	spin_unlock_bh(&worker->lock);
 }
 
-static void lease_work(struct work_struct *work)
+/* Returns with the worker's lock held, unless the engine has none. Under RCU. */
+static struct shca_worker *lock_worker_of(struct shca_engine *engine)
 {
-	shca_ticket_expire(container_of(work, struct shca_ticket, env.work));
+	struct shca_worker *worker;
+
+	while ((worker = rcu_dereference(engine->env.worker))) {
+		spin_lock_bh(&worker->lock);
+		if (worker == rcu_access_pointer(engine->env.worker))
+			break;
+		spin_unlock_bh(&worker->lock);
+	}
+	return worker;
 }
 
-static enum hrtimer_restart lease_timer(struct hrtimer *timer)
+void shca_worker_enqueue(struct shca_engine *engine)
 {
-	queue_work(workers, &container_of(timer, struct shca_env_lease, timer)->work);
-	return HRTIMER_NORESTART;
+	struct shca_worker *worker;
+	bool was_idle;
+
+	guard(rcu)();
+	worker = lock_worker_of(engine);
+	if (!worker)
+		return;
+	was_idle = list_empty(&worker->queue);
+	if (list_empty(&engine->env.node))
+		list_add_tail(&engine->env.node, &worker->queue);
+	if (was_idle && worker->task)
+		wake_up_process(worker->task);
+	if (was_idle)
+		call_stand_in(worker);
+	spin_unlock_bh(&worker->lock);
 }
 
-void shca_lease_attach(struct shca_ticket *ticket)
+static bool dequeue(struct shca_engine *engine)
 {
-	INIT_WORK(&ticket->env.work, lease_work);
-	hrtimer_setup(&ticket->env.timer, lease_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
+	struct shca_worker *worker;
+	bool queued;
+
+	guard(rcu)();
+	worker = lock_worker_of(engine);
+	if (!worker)
+		return false;
+	queued = !list_empty(&engine->env.node);
+	list_del_init(&engine->env.node);
+	spin_unlock_bh(&worker->lock);
+	return queued;
 }
 
-/* After shca_ticket_retire(), which sees to it that no timer is set again. */
-void shca_lease_detach(struct shca_ticket *ticket)
+/* With no thread to leave it to, the caller does the engine's work itself. */
+void shca_worker_run_here(struct shca_engine *engine)
 {
-	hrtimer_cancel(&ticket->env.timer);
-	cancel_work_sync(&ticket->env.work);
+	while (!signal_pending(current) && dequeue(engine)) {
+		local_bh_disable();
+		shca_engine_run(engine);
+		local_bh_enable();
+		shca_yield();
+	}
 }
 
-/*
- * RDMA programs spin on their CQs while they wait for us, so the workers have
- * to win the CPU from them. Storage runs over us, so they serve reclaim.
- */
+/* The caller excludes other calls for @engine, and is a user of the old worker and the new. */
+void shca_worker_assign(struct shca_engine *engine, struct shca_worker *worker)
+{
+	struct shca_worker *old = rcu_dereference_protected(engine->env.worker, true);
+
+	if (!old) {
+		rcu_assign_pointer(engine->env.worker, worker);
+		return;
+	}
+	spin_lock_bh(&old->lock);
+	list_del_init(&engine->env.node);
+	rcu_assign_pointer(engine->env.worker, worker);
+	spin_unlock_bh(&old->lock);
+	shca_worker_enqueue(engine);
+}
+
+static void free_worker(struct kref *ref)
+{
+	struct shca_worker *worker = container_of(ref, struct shca_worker, ref);
+
+	if (worker->task)
+		put_task_struct(worker->task);
+	kfree_rcu(worker, rcu);
+}
+
+void shca_worker_release(struct shca_worker *worker)
+{
+	kref_put(&worker->ref, free_worker);
+}
+
+static struct shca_worker *create_worker(struct shca_account *account, bool with_thread)
+{
+	struct shca_worker *worker = kzalloc_obj(*worker, GFP_KERNEL_ACCOUNT);
+
+	if (!worker)
+		return ERR_PTR(-ENOMEM);
+	spin_lock_init(&worker->lock);
+	INIT_LIST_HEAD(&worker->queue);
+	kref_init(&worker->ref);
+	INIT_DELAYED_WORK(&worker->stand_in, stand_in);
+	worker->account = shca_account_get(account);
+	worker->users = 1;
+	worker->made_at = jiffies;
+	if (with_thread && shca_thread_start(worker) == -ERESTARTNOINTR) {
+		shca_worker_put(worker);
+		return ERR_PTR(-ERESTARTNOINTR);
+	}
+	return worker;
+}
+
+/* A thread that couldn't be made is tried again, but not more than once a second. */
+static bool will_do(const struct shca_worker *worker, bool with_thread)
+{
+	if (!worker)
+		return false;
+	return !with_thread || READ_ONCE(worker->has_thread) ||
+	       (!worker->thread && time_before(jiffies, worker->made_at + HZ));
+}
+
+/* Takes @fresh as the account's worker, if it has none that will do. */
+static struct shca_worker *use_worker(struct shca_account *account, bool with_thread,
+				      struct shca_worker *fresh)
+{
+	struct shca_worker *worker = fresh;
+
+	spin_lock(&workers_lock);
+	if (will_do(account->worker, with_thread)) {
+		worker = account->worker;
+		worker->users++;
+	} else if (fresh) {
+		account->worker = fresh;
+	}
+	spin_unlock(&workers_lock);
+	return worker;
+}
+
+/* @account is the caller's. The worker may still lack its thread. */
+struct shca_worker *shca_worker_get(struct shca_account *account, bool with_thread)
+{
+	struct shca_worker *worker = use_worker(account, with_thread, NULL), *fresh;
+
+	if (worker)
+		return worker;
+	fresh = create_worker(account, with_thread);
+	if (IS_ERR(fresh))
+		return fresh;
+	worker = use_worker(account, with_thread, fresh);
+	if (worker != fresh)
+		shca_worker_put(fresh);
+	return worker;
+}
+
+/* The caller's engines have left @worker. Waits for one slice at most. */
+void shca_worker_put(struct shca_worker *worker)
+{
+	bool last;
+
+	spin_lock(&workers_lock);
+	last = !--worker->users;
+	if (last && worker->account->worker == worker)
+		worker->account->worker = NULL;
+	spin_unlock(&workers_lock);
+	if (!last)
+		return;
+
+	/* The queue stays empty, so nothing calls the stand-in again, or looks at the account. */
+	cancel_delayed_work_sync(&worker->stand_in);
+	shca_account_put(worker->account);
+	shca_thread_stop(worker);
+	shca_worker_release(worker);
+}
+
+/* Unloading waits for @work, once that is running. */
+void shca_worker_defer(struct delayed_work *work, unsigned long delay)
+{
+	mod_delayed_work(stand_ins, work, delay);
+}
+
 int shca_workers_init(void)
 {
-	workers = alloc_workqueue("softhca", WQ_UNBOUND | WQ_HIGHPRI | WQ_MEM_RECLAIM, 0);
-	return workers ? 0 : -ENOMEM;
+	stand_ins = alloc_workqueue("softhca-stand-in", SHCA_WQ_PERCPU | WQ_HIGHPRI, 0);
+	return stand_ins ? 0 : -ENOMEM;
 }
 
 void shca_workers_exit(void)
 {
-	destroy_workqueue(workers);
+	destroy_workqueue(stand_ins);
 }

@@ -1,15 +1,57 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The threads and timers that run an engine when nobody else does. */
+/*
+ * A worker runs the engines of one process's QPs, in turn. It is a thread of
+ * that process, so the scheduler charges, throttles and freezes it as any other.
+ * While the thread can't run, the kernel stands in at a bounded pace.
+ */
 #ifndef SHCA_HOST_WORKER_H
 #define SHCA_HOST_WORKER_H
 
-#include "transport/ticket.h"
+#include "host/account.h"
+#include "transport/engine.h"
 
+struct shca_worker {
+	spinlock_t lock;		/* @queue, and which engines point here; innermost */
+	struct list_head queue;
+	struct shca_account *account;	/* until the last user has gone */
+	u32 users;			/* under the lock in worker.c */
+	struct kref ref;		/* one for all users, and one for the thread */
+	struct delayed_work stand_in;
+	unsigned long made_at;		/* in jiffies */
+
+	struct vhost_task *thread;
+	struct task_struct *task;	/* once the thread has run; set under @lock */
+	bool has_thread;		/* it was made, and is not dead */
+	bool progress;			/* by the thread, since the stand-in looked */
+	atomic_t reaping;
+	struct delayed_work reaper;
+	struct rcu_head rcu;
+};
+
+/* worker.c */
 int shca_workers_init(void);
 void shca_workers_exit(void);
-void shca_worker_attach(struct shca_engine *engine);
-void shca_worker_detach(struct shca_engine *engine);
-void shca_lease_attach(struct shca_ticket *ticket);
-void shca_lease_detach(struct shca_ticket *ticket);
+struct shca_worker *shca_worker_get(struct shca_account *account, bool with_thread);
+void shca_worker_put(struct shca_worker *worker);
+void shca_worker_assign(struct shca_engine *engine, struct shca_worker *worker);
+void shca_worker_enqueue(struct shca_engine *engine);
+void shca_worker_run_here(struct shca_engine *engine);
+
+/* worker.c, for thread.c */
+bool shca_worker_run_next(struct shca_worker *worker);
+void shca_worker_watch(struct shca_worker *worker);
+void shca_worker_release(struct shca_worker *worker);
+void shca_worker_defer(struct delayed_work *work, unsigned long delay);
+
+/* thread.c */
+int shca_thread_start(struct shca_worker *worker);
+void shca_thread_stop(struct shca_worker *worker);
+bool shca_thread_is_parked(const struct shca_worker *worker);
+
+/* A hint. */
+static inline bool shca_worker_has_queued(const struct shca_engine *engine)
+{
+	return !list_empty(&engine->env.node);
+}
 
 #endif /* SHCA_HOST_WORKER_H */

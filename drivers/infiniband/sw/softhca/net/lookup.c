@@ -66,22 +66,19 @@ const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, int if
 }
 
 /* The local link stays within a namespace: beyond it, it would bypass the firewall and tc. */
-struct shca_qp *shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path,
-				    u32 qpn, u16 *vlan)
+bool shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path, u32 qpn,
+			 struct shca_qp **peer, u16 *vlan)
 {
 	struct shca_port *port = shca_hca_port(hca);
 	const struct shca_gid *gid;
-	struct shca_qp *peer;
 
 	if (READ_ONCE(port->force_wire) || !READ_ONCE(port->up))
-		return NULL;
-	gid = shca_lookup(port->net, path->route.dgid, path->ifindex, qpn, &peer);
-	if (!peer || READ_ONCE(gid->port->force_wire))
-		return NULL;
-	/* Only the wire knows whether another interface's link-local address is on our link. */
-	if (gid->ifindex != path->ifindex &&
-	    ipv6_addr_type(shca_gid_addr(gid->raw)) & IPV6_ADDR_LINKLOCAL)
-		return NULL;
+		return false;
+	gid = shca_lookup(port->net, path->route.dgid, path->ifindex, qpn, peer);
+	if (!gid || READ_ONCE(gid->port->force_wire))
+		return false;
 	*vlan = gid->vlan;
-	return peer;
+	/* Only the wire knows whether another interface's link-local address is on our link. */
+	return gid->ifindex == path->ifindex ||
+	       !(ipv6_addr_type(shca_gid_addr(gid->raw)) & IPV6_ADDR_LINKLOCAL);
 }

@@ -70,49 +70,48 @@ static void leave_ip_group(struct shca_port *port, const struct in6_addr *group)
 		ip_mc_dec_group(in_dev, group->s6_addr32[3]);
 }
 
-static int add_member(struct shca_port *port, struct shca_qp *qp, const u8 *mgid, u32 others)
+static int add_member(struct shca_port *port, struct shca_mcast_member *member, u32 others)
 {
-	struct shca_mcast_member *member;
 	int err;
 
 	if (others == SHCA_MAX_MCAST_MEMBERS || port->mcast_members == SHCA_MAX_MCAST_TOTAL ||
 	    (!others && port->mcast_groups == SHCA_MAX_MCAST_GROUPS))
 		return -ENOMEM;
-	member = kzalloc_obj(*member, GFP_KERNEL_ACCOUNT);
-	if (!member)
-		return -ENOMEM;
-	memcpy(member->mgid, mgid, SHCA_GID_LEN);
-	member->port = port;
-	member->qp = qp;
-	member->attachments = 1;
-
 	if (!others) {
-		err = join_ip_group(port, shca_gid_addr(mgid));
-		if (err) {
-			kfree(member);
+		err = join_ip_group(port, shca_gid_addr(member->mgid));
+		if (err)
 			return err;
-		}
 		port->mcast_groups++;
 	}
 	port->mcast_members++;
-	hlist_add_head_rcu(&member->node, shca_mcast_bucket(mgid));
+	hlist_add_head_rcu(&member->node, shca_mcast_bucket(member->mgid));
 	return 0;
 }
 
 /* ib_core counts each attachment against the QP, so we do. The QP still gets one copy. */
 int shca_mcast_attach(struct shca_port *port, struct shca_qp *qp, const u8 *mgid)
 {
-	struct shca_mcast_member *member;
+	/* Not under the RTNL, where a cgroup that is out of memory would hold everybody up. */
+	struct shca_mcast_member *fresh = kzalloc_obj(*fresh, GFP_KERNEL_ACCOUNT), *member;
 	int err = 0;
 	u32 count;
+
+	if (!fresh)
+		return -ENOMEM;
+	memcpy(fresh->mgid, mgid, SHCA_GID_LEN);
+	fresh->port = port;
+	fresh->qp = qp;
+	fresh->attachments = 1;
 
 	rtnl_lock();
 	member = find(port, qp, mgid, &count);
 	if (member)
 		member->attachments++;
 	else
-		err = add_member(port, qp, mgid, count);
+		err = add_member(port, fresh, count);
 	rtnl_unlock();
+	if (member || err)
+		kfree(fresh);
 	return err;
 }
 

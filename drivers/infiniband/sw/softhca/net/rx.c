@@ -4,6 +4,7 @@
 #include <net/dst.h>
 #include <rdma/ib_addr.h>
 
+#include "host/dispatch.h"
 #include "net/frame.h"
 #include "net/port.h"
 #include "wire/icrc.h"
@@ -12,6 +13,7 @@
 static void deliver(struct shca_qp *qp, struct sk_buff *skb, const struct shca_pkt *pkt, u16 vlan)
 {
 	struct shca_frame *frame = shca_skb_frame(skb);
+	struct shca_engine *engine;
 
 	skb_dst_drop(skb);
 	nf_reset_ct(skb);
@@ -21,7 +23,13 @@ static void deliver(struct shca_qp *qp, struct sk_buff *skb, const struct shca_p
 	frame->vlan = vlan;
 
 	shca_count(qp->hca, SHCA_RCVD_PKTS);
-	shca_qp_deliver(qp, frame, pkt);
+	engine = shca_qp_deliver(qp, frame, pkt);
+	if (!engine)
+		kfree_skb(skb);
+	else if ((pkt->flags & SHCA_ONLY) == SHCA_ONLY)
+		shca_dispatch_small(engine);
+	else
+		shca_env_wake(engine);
 }
 
 /* A multicast packet, ours too when the stack loops it back, is for the port that it came by. */
@@ -92,15 +100,13 @@ static bool receive(const struct net *net, struct sk_buff *skb)
 /* The socket's encap_rcv. skb->data is at the UDP header, and the ICRC needs the IP header. */
 int shca_wire_receive(struct sock *sk, struct sk_buff *skb)
 {
-	struct shca_frame *frame = shca_skb_frame(skb);
-
 	if (skb->len > SHCA_MAX_MTU + SHCA_MAX_OVERHEAD || skb_linearize(skb)) {
 		kfree_skb(skb);
 		return 0;
 	}
-	*frame = (struct shca_frame) {
-		.data = skb_network_header(skb),
-		.len = skb_tail_pointer(skb) - skb_network_header(skb),
+	*shca_skb_cb(skb) = (struct shca_skb_cb) {
+		.frame.data = skb_network_header(skb),
+		.frame.len = skb_tail_pointer(skb) - skb_network_header(skb),
 	};
 	if (!receive(sock_net(sk), skb))
 		kfree_skb(skb);

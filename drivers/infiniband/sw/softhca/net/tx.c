@@ -10,28 +10,6 @@
 #include "net/frame.h"
 #include "net/port.h"
 
-/* Enough for Ethernet and a VLAN tag. The stack makes more room where it needs it. */
-#define HEADROOM NET_SKB_PAD
-
-struct shca_frame *shca_env_frame_alloc(u32 len)
-{
-	struct sk_buff *skb = alloc_skb(HEADROOM + len, GFP_ATOMIC | __GFP_NOWARN);
-	struct shca_frame *frame;
-
-	if (!skb)
-		return NULL;
-	skb_reserve(skb, HEADROOM);
-	frame = shca_skb_frame(skb);
-	frame->data = skb_put(skb, len);
-	frame->len = len;
-	return frame;
-}
-
-void shca_env_frame_free(struct shca_frame *frame)
-{
-	consume_skb(shca_frame_skb(frame));
-}
-
 /*
  * A packet leaves by the interface of its source address, as from an adapter.
  * But the stack delivers to an address of its own only if it is left to choose.

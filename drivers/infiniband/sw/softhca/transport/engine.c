@@ -16,7 +16,7 @@ void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engi
 	INIT_LIST_HEAD(&engine->inbox.frames);
 }
 
-static bool run_slice(struct shca_engine *engine)
+static bool run_slice(struct shca_engine *engine, bool brief)
 {
 	bool more;
 
@@ -29,7 +29,8 @@ static bool run_slice(struct shca_engine *engine)
 		if (engine->paused_until <= shca_env_now())
 			engine->paused_until = 0;
 	}
-	engine->budget = SHCA_SLICE_BYTES;
+	engine->brief = brief;
+	engine->budget = brief ? SHCA_BRIEF_BYTES : SHCA_SLICE_BYTES;
 
 	rcu_read_lock();
 	more = engine->slice(engine);
@@ -45,10 +46,21 @@ void shca_engine_unlock(struct shca_engine *engine)
 	__releases(&engine->lock)
 {
 	spin_unlock(&engine->lock);
-	/* The unlock before the bits. Pairs with shca_engine_run(). */
+	/* The unlock before the bits. Pairs with try_slice(). */
 	smp_mb();
 	if (atomic_read(&engine->pending))
 		shca_env_wake(engine);
+}
+
+static void try_slice(struct shca_engine *engine, bool brief)
+{
+	/* Fully ordered: the work before the bit, and the bit before the lock. */
+	atomic_fetch_or(PENDING_WORK, &engine->pending);
+	if (!spin_trylock(&engine->lock))
+		return;
+	if (run_slice(engine, brief))
+		atomic_or(PENDING_WORK, &engine->pending);
+	shca_engine_unlock(engine);
 }
 
 /*
@@ -57,20 +69,19 @@ void shca_engine_unlock(struct shca_engine *engine)
  */
 void shca_engine_run(struct shca_engine *engine)
 {
-	/* Fully ordered: the work before the bit, and the bit before the lock. */
-	atomic_fetch_or(PENDING_WORK, &engine->pending);
-	if (!spin_trylock(&engine->lock))
-		return;
-	if (run_slice(engine))
-		atomic_or(PENDING_WORK, &engine->pending);
-	shca_engine_unlock(engine);
+	try_slice(engine, false);
 }
 
-/* The slice is a worker's: nothing bounds how many timers one softirq runs. */
+/* The same, on somebody else's time: take a few packets, and send only short answers. */
+void shca_engine_run_briefly(struct shca_engine *engine)
+{
+	try_slice(engine, true);
+}
+
+/* The caller then runs or wakes the engine. */
 void shca_engine_expire(struct shca_engine *engine)
 {
 	atomic_or(PENDING_TIMER, &engine->pending);
-	shca_env_wake(engine);
 }
 
 /* Run slices here until the engine has nothing to do. May sleep. */
@@ -82,7 +93,7 @@ void shca_engine_settle(struct shca_engine *engine)
 	do {
 		local_bh_disable();
 		spin_lock(&engine->lock);
-		more = run_slice(engine);
+		more = run_slice(engine, false);
 		if (more && !--slices)
 			atomic_or(PENDING_WORK, &engine->pending);
 		shca_engine_unlock(engine);
@@ -122,12 +133,14 @@ void shca_engine_pause(struct shca_engine *engine, u64 ns)
 }
 
 /* On failure the frame is still the caller's. */
-bool shca_inbox_push(struct shca_inbox *inbox, struct shca_frame *frame)
+bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame)
 {
+	struct shca_inbox *inbox = &engine->inbox;
 	bool room;
 
 	spin_lock(&inbox->lock);
-	room = !inbox->closed && inbox->count < SHCA_INBOX_FRAMES;
+	room = !inbox->closed && inbox->count < SHCA_INBOX_FRAMES &&
+	       shca_env_frame_hold(engine, frame);
 	if (room) {
 		list_add_tail(&frame->node, &inbox->frames);
 		WRITE_ONCE(inbox->count, inbox->count + 1);

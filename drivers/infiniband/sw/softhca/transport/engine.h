@@ -22,6 +22,7 @@
 
 /* The work of one slice, in bytes copied, and what each step costs besides. */
 #define SHCA_SLICE_BYTES	65536
+#define SHCA_BRIEF_BYTES	8192
 #define SHCA_STEP_COST		512
 
 /* More frames than this, waiting for one engine, are dropped. */
@@ -40,6 +41,7 @@ struct shca_engine {
 	/* Returns whether there is more to do right away. */
 	bool (*slice)(struct shca_engine *engine);
 	int budget;
+	bool brief;		/* this slice leaves bulk work to the next */
 	bool expired;		/* the timer fired before this slice */
 	u8 refusals;		/* by the local stack, in a row */
 	u64 timer_at;
@@ -51,6 +53,7 @@ struct shca_engine {
 /* The caller initialises engine->lock, so that each kind of engine has its lock class. */
 void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engine *engine));
 void shca_engine_run(struct shca_engine *engine);
+void shca_engine_run_briefly(struct shca_engine *engine);
 void shca_engine_expire(struct shca_engine *engine);
 void shca_engine_settle(struct shca_engine *engine);
 void shca_engine_unlock(struct shca_engine *engine) __releases(&engine->lock);
@@ -59,7 +62,7 @@ void shca_engine_reset(struct shca_engine *engine);
 void shca_engine_wake_at(struct shca_engine *engine, u64 when);
 void shca_engine_pause(struct shca_engine *engine, u64 ns);
 
-bool shca_inbox_push(struct shca_inbox *inbox, struct shca_frame *frame);
+bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame);
 struct shca_frame *shca_inbox_pop(struct shca_inbox *inbox);
 void shca_inbox_purge(struct shca_inbox *inbox);
 void shca_inbox_close(struct shca_inbox *inbox);

@@ -318,7 +318,13 @@ enum shca_outcome shca_execute(struct shca_qp *qp, const struct shca_pkt *run,
 	if (run->flags & SHCA_FIRST)
 		resp->received = 0;
 	outcome = operations[run->verb](qp, run, payload, reply);
-	if (outcome == SHCA_DONE)
-		resp->verb = run->flags & SHCA_LAST ? SHCA_NO_VERB : run->verb;
-	return outcome;
+	if (outcome != SHCA_DONE)
+		return outcome;
+
+	resp->verb = run->flags & SHCA_LAST ? SHCA_NO_VERB : run->verb;
+	if (run->verb == SHCA_READ)
+		atomic64_add(run->dma_len, &qp->usage->sent_bytes);
+	else
+		atomic64_add(run->len, &qp->usage->received_bytes);
+	return SHCA_DONE;
 }

@@ -23,7 +23,7 @@ struct shca_swr *shca_flight_add(struct shca_qp *qp)
 	if (req->in_flight_count == IN_FLIGHT_MAX)
 		return NULL;
 	if (!wr)
-		wr = shca_env_alloc(shca_swr_size(&qp->sq));
+		wr = shca_env_alloc(qp, shca_swr_size(&qp->sq));
 	if (!wr)
 		return NULL;
 	req->spare = NULL;
@@ -55,6 +55,12 @@ static void forget(struct shca_qp *qp, struct shca_swr *wr)
 		req->spare = wr;
 }
 
+static void count_usage(struct shca_usage *usage, const struct shca_wr_type *type, u32 bytes)
+{
+	atomic64_add(1, &usage->requests);
+	atomic64_add(bytes, type->scatters ? &usage->received_bytes : &usage->sent_bytes);
+}
+
 /* Complete the oldest request. */
 void shca_flight_complete(struct shca_qp *qp, enum ib_wc_status status)
 {
@@ -70,6 +76,7 @@ void shca_flight_complete(struct shca_qp *qp, enum ib_wc_status status)
 
 	if (status != IB_WC_SUCCESS && wr->started && wr->type->opcode == SOFTHCA_WR_ARM)
 		shca_ticket_undo_arm(qp->accessor.pd, wr->arm.key);
+	count_usage(qp->usage, wr->type, cqe.byte_len);
 	forget(qp, wr);
 	/* Whoever sees the completion may count on the slot. */
 	shca_ring_release(&qp->sq.ring);

@@ -32,6 +32,14 @@ struct shca_counters {
 	u64 value[SHCA_COUNTERS];
 };
 
+/* What the QPs of one owner have done. Bytes are payload, in and out of their memory. */
+struct shca_usage {
+	atomic64_t sent_bytes;
+	atomic64_t received_bytes;
+	atomic64_t requests;
+	atomic64_t errors;
+};
+
 struct shca_hca {
 	struct xarray keys;	/* struct shca_key, freed under RCU */
 	struct xarray ahs;	/* struct shca_ah, likewise */

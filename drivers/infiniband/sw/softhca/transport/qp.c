@@ -145,20 +145,21 @@ int shca_qp_doorbell(struct shca_qp *qp)
 }
 
 /*
- * Take over @frame, which parsed as @pkt and has a good ICRC. Bottom halves
- * are disabled, and the caller keeps @qp from being freed.
+ * Queue @frame, which parsed as @pkt and has a good ICRC. Returns the engine to
+ * run, or NULL if the frame stays the caller's. Bottom halves are disabled, and
+ * the caller keeps @qp from being freed.
  */
-void shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct shca_pkt *pkt)
+struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame,
+				    const struct shca_pkt *pkt)
 {
 	struct shca_engine *engine = shca_verb_is_response(pkt->verb) ?
 				     &qp->requester.engine : &qp->responder.engine;
 
-	if (shca_inbox_push(&engine->inbox, frame)) {
-		shca_engine_run(engine);
-	} else {
-		shca_count(qp->hca, SHCA_RX_DROPPED);
-		shca_env_frame_free(frame);
-	}
+	/* The engine checks again, under its lock. This spares its owner a stranger's packets. */
+	if (data_race(shca_qp_accepts(qp, pkt)) && shca_engine_push(engine, frame))
+		return engine;
+	shca_count(qp->hca, SHCA_RX_DROPPED);
+	return NULL;
 }
 
 /* Whether @pkt comes from where @qp listens (IBA 9.6.1). */
@@ -192,11 +193,20 @@ bool shca_qp_fail(struct shca_qp *qp, enum ib_qp_state to)
 	return true;
 }
 
+/* An error that no completion tells of. */
+void shca_qp_report(struct shca_qp *qp, enum ib_event_type event)
+{
+	atomic64_add(1, &qp->usage->errors);
+	shca_env_qp_event(qp, event);
+}
+
 /* A QP that loses a completion to an overrun can't go on (IBA 11.6.3.2). */
 void shca_qp_complete(struct shca_qp *qp, struct shca_cq *cq, struct shca_cqe *cqe)
 {
 	cqe->qp_owner = qp->owner;
 	cqe->qpn = qp->qpn;
+	if (cqe->status != IB_WC_SUCCESS && cqe->status != IB_WC_WR_FLUSH_ERR)
+		atomic64_add(1, &qp->usage->errors);
 	if (!shca_cq_push(cq, cqe) && shca_qp_fail(qp, IB_QPS_ERR))
-		shca_env_qp_event(qp, IB_EVENT_QP_FATAL);
+		shca_qp_report(qp, IB_EVENT_QP_FATAL);
 }

@@ -93,6 +93,7 @@ struct shca_responder {
 
 struct shca_qp {
 	struct shca_hca *hca;
+	struct shca_usage *usage;
 	u32 qpn;
 	u8 service;
 	bool signal_all;
@@ -136,11 +137,13 @@ int shca_qp_modify(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state t
 		   const struct shca_qp_attr *attr);
 void shca_qp_shutdown(struct shca_qp *qp);
 int shca_qp_doorbell(struct shca_qp *qp);
-void shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct shca_pkt *pkt);
+struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame,
+				    const struct shca_pkt *pkt);
 
 /* For the engines. */
 bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt);
 bool shca_qp_fail(struct shca_qp *qp, enum ib_qp_state to);
+void shca_qp_report(struct shca_qp *qp, enum ib_event_type event);
 void shca_qp_complete(struct shca_qp *qp, struct shca_cq *cq, struct shca_cqe *cqe);
 
 #endif /* SHCA_TRANSPORT_QP_H */

@@ -132,6 +132,11 @@ static bool can_reply(const struct shca_responder *resp)
 	return resp->replying && !resp->engine.paused_until;
 }
 
+static bool can_reply_here(const struct shca_responder *resp)
+{
+	return can_reply(resp) && (!resp->engine.brief || resp->reply.run.npkts == 1);
+}
+
 static bool serve(struct shca_qp *qp)
 {
 	struct shca_responder *resp = &qp->responder;
@@ -142,13 +147,13 @@ static bool serve(struct shca_qp *qp)
 		frame = next_frame(resp);
 		if (frame)
 			handle_frame(qp, frame);
-		else if (reply_is_urgent(resp) && can_reply(resp))
+		else if (reply_is_urgent(resp) && can_reply_here(resp))
 			send_reply(qp);
 		else
 			break;
 	}
 	/* Past the budget too, so that a flood of requests can't hold up the answers. */
-	if (can_reply(resp) && shca_responder_active(qp))
+	if (can_reply_here(resp) && shca_responder_active(qp))
 		send_reply(qp);
 
 	return can_reply(resp) || shca_inbox_has_frames(&engine->inbox) ||

@@ -244,6 +244,12 @@ static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp
 
 	run->flags |= SHCA_ACK_REQ;
 	shca_count(qp->hca, SHCA_LOCAL_REQUESTS);
+	shca_engine_charge(&req->engine, run->len);
+	if (!peer) {
+		shca_count(qp->hca, SHCA_RX_DROPPED);
+		advance(qp, wr, run, run->npkts);
+		return true;
+	}
 
 	spin_lock(&peer->responder.engine.lock);
 	answered = shca_respond(peer, run, payload, &reply, true);
@@ -252,8 +258,6 @@ static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp
 	if (answered)
 		take_local_reply(qp, peer, &reply);
 	shca_engine_unlock(&peer->responder.engine);
-
-	shca_engine_charge(&req->engine, run->len);
 	return true;
 }
 
@@ -274,8 +278,7 @@ static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
 	run.route = &path->route;
 	shca_pkt_trim(&run, shca_engine_packets(&qp->requester.engine, qp->attr.mtu), qp->attr.mtu);
 
-	peer = shca_env_local_peer(qp->hca, path, run.dest_qpn, &run.vlan);
-	if (peer)
+	if (shca_env_local_peer(qp->hca, path, run.dest_qpn, &peer, &run.vlan))
 		sent = send_locally(qp, wr, peer, &run, &payload);
 	else
 		sent = send_on_wire(qp, wr, path, &run, &payload);

@@ -22,7 +22,7 @@ static void fail(struct shca_qp *qp, enum shca_outcome outcome)
 	if (failures[outcome].status)
 		shca_receive_fail(qp, failures[outcome].status);
 	else
-		shca_env_qp_event(qp, failures[outcome].event);
+		shca_qp_report(qp, failures[outcome].event);
 }
 
 /* Make @reply an ACK or a NAK. What it knows of the request stays. */

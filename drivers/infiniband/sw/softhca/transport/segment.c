@@ -38,7 +38,7 @@ static bool send_packet(struct shca_qp *qp, struct shca_engine *engine,
 			struct shca_cursor *payload)
 {
 	u32 len = shca_ip_len(path->route.ipv4) + shca_pkt_udp_payload(pkt);
-	struct shca_frame *frame = shca_env_frame_alloc(len);
+	struct shca_frame *frame = shca_env_frame_alloc(engine, len);
 	struct shca_cursor body;
 
 	shca_engine_charge(engine, pkt->len);

@@ -30,7 +30,8 @@ static bool issue_requests(struct shca_qp *qp)
 	while (shca_requester_active(qp) && !req->engine.paused_until) {
 		if (!req->next_wr && shca_qp_state(qp) == IB_QPS_SQD)
 			return false;
-		if (req->engine.budget <= 0 || (!req->next_wr && !shca_ring_waiting(&qp->sq.ring)))
+		if (req->engine.brief || req->engine.budget <= 0 ||
+		    (!req->next_wr && !shca_ring_waiting(&qp->sq.ring)))
 			return true;
 		if (!req->next_wr && !shca_flight_add(qp))
 			return false;

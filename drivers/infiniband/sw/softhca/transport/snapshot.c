@@ -63,7 +63,7 @@ static void drop(struct shca_qp *qp, struct shca_snapshot *snapshot)
 enum shca_outcome shca_snapshot_begin(struct shca_qp *qp, const struct shca_pkt *read,
 				      struct shca_reply *reply)
 {
-	struct shca_snapshot *snapshot = shca_env_alloc_for(qp, sizeof(*snapshot));
+	struct shca_snapshot *snapshot = shca_env_alloc(qp, sizeof(*snapshot));
 	bool claimed;
 
 	if (!snapshot)
@@ -124,7 +124,7 @@ static u8 **slot_for(struct shca_qp *qp, struct shca_snapshot *snapshot, u32 blo
 	size_t size = shelf_blocks(snapshot, block / SHELF_BLOCKS) * sizeof(**shelf);
 
 	if (!*shelf) {
-		*shelf = shca_env_alloc_for(qp, size);
+		*shelf = shca_env_alloc(qp, size);
 		if (!*shelf)
 			return NULL;
 		memset(*shelf, 0, size);
@@ -145,7 +145,7 @@ int shca_snapshot_take(struct shca_qp *qp, const struct shca_reply *reply)
 	if (block_at(snapshot, start))
 		return 0;
 	slot = slot_for(qp, snapshot, block);
-	to = shca_cursor_plain(slot ? shca_env_alloc_for(qp, len) : NULL, 0);
+	to = shca_cursor_plain(slot ? shca_env_alloc(qp, len) : NULL, 0);
 	if (!to.buf && ++snapshot->hunger < HUNGER_MAX)
 		return -ENOMEM;
 	snapshot->hunger = 0;

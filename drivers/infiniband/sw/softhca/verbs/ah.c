@@ -64,7 +64,7 @@ int shca_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib
 
 	err = shca_udata_check(udata, 0, sizeof(resp.base)) ?:
 	      shca_path_from_attr(dev, init->ah_attr, &path) ?:
-	      shca_quota_take(&dev->ibdev, SHCA_OBJ_AH, vpd->user);
+	      shca_quota_take(&dev->ibdev, SHCA_OBJ_AH, vpd->account, &vah->account);
 	if (err)
 		return err;
 
@@ -86,7 +86,7 @@ int shca_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib
 free:
 	kfree(vah->ah);
 return_quota:
-	shca_quota_return(&dev->ibdev, SHCA_OBJ_AH, vpd->user);
+	shca_quota_return(&dev->ibdev, SHCA_OBJ_AH, vah->account);
 	return err;
 }
 
@@ -100,6 +100,6 @@ int shca_destroy_ah(struct ib_ah *ibah, u32 destroy_flags)
 	__xa_erase(ahs, vah->number);
 	xa_unlock_irqrestore(ahs, flags);
 	kfree_rcu(vah->ah, rcu);
-	shca_quota_return(ibah->device, SHCA_OBJ_AH, to_vpd(ibah->pd)->user);
+	shca_quota_return(ibah->device, SHCA_OBJ_AH, vah->account);
 	return 0;
 }

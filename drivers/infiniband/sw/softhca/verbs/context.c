@@ -1,29 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Contexts and PDs, and what every create verb needs: a quota, and talk with the provider. */
+/* Contexts and PDs, and the talk with the provider that every create verb needs. */
 #include "verbs/verbs.h"
-
-static const int quotas[SHCA_OBJECTS] = {
-	[SHCA_OBJ_PD] = SHCA_MAX_PD,
-	[SHCA_OBJ_QP] = SHCA_MAX_QP,
-	[SHCA_OBJ_CQ] = SHCA_MAX_CQ,
-	[SHCA_OBJ_SRQ] = SHCA_MAX_SRQ,
-	[SHCA_OBJ_MR] = SHCA_MAX_MR,
-	[SHCA_OBJ_MW] = SHCA_MAX_MW,
-	[SHCA_OBJ_AH] = SHCA_MAX_AH,
-	[SHCA_OBJ_TICKET] = SHCA_MAX_TICKETS,
-};
-
-int shca_quota_take(struct ib_device *ibdev, enum shca_object object, bool user)
-{
-	atomic_t *count = &to_device(ibdev)->objects[user][object];
-
-	return atomic_add_unless(count, 1, quotas[object]) ? 0 : -ENOMEM;
-}
-
-void shca_quota_return(struct ib_device *ibdev, enum shca_object object, bool user)
-{
-	atomic_dec(&to_device(ibdev)->objects[user][object]);
-}
 
 /*
  * A command may be longer than the @known_in bytes that mean something today,
@@ -58,13 +35,23 @@ struct shca_ring_table *shca_udata_rings(struct ib_udata *udata)
 
 int shca_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata)
 {
+	struct shca_context *context = to_context(ibctx);
 	struct softhca_alloc_context_resp resp = {};
+	struct softhca_alloc_context_cmd cmd = {};
 	int err;
 
-	err = shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, &resp, sizeof(resp));
+	err = shca_udata_check(udata, sizeof(cmd.flags), 0) ?:
+	      ib_copy_from_udata(&cmd, udata, min(sizeof(cmd.flags), udata->inlen));
 	if (err)
 		return err;
-	shca_ring_table_init(&to_context(ibctx)->rings);
+	if (cmd.flags & ~SOFTHCA_CONTEXT_NO_WORKER)
+		return -EOPNOTSUPP;
+	err = shca_udata_respond(udata, &resp, sizeof(resp)) ?:
+	      shca_quota_take(ibctx->device, SHCA_OBJ_CONTEXT, true, &context->account);
+	if (err)
+		return err;
+	context->no_thread = cmd.flags & SOFTHCA_CONTEXT_NO_WORKER;
+	shca_ring_table_init(&context->rings);
 	return 0;
 }
 
@@ -77,6 +64,7 @@ int shca_query_ucontext(struct ib_ucontext *ibctx, struct uverbs_attr_bundle *at
 void shca_dealloc_ucontext(struct ib_ucontext *ibctx)
 {
 	shca_ring_table_destroy(&to_context(ibctx)->rings);
+	shca_quota_return(ibctx->device, SHCA_OBJ_CONTEXT, to_context(ibctx)->account);
 }
 
 /*
@@ -96,14 +84,13 @@ int shca_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
 	struct shca_vpd *vpd = to_vpd(ibpd);
 
-	vpd->user = udata;
 	shca_pd_init(&vpd->pd, &to_device(ibpd->device)->port.hca.keys);
 	return shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, NULL, 0) ?:
-	       shca_quota_take(ibpd->device, SHCA_OBJ_PD, vpd->user);
+	       shca_quota_take(ibpd->device, SHCA_OBJ_PD, udata, &vpd->account);
 }
 
 int shca_dealloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
-	shca_quota_return(ibpd->device, SHCA_OBJ_PD, to_vpd(ibpd)->user);
+	shca_quota_return(ibpd->device, SHCA_OBJ_PD, to_vpd(ibpd)->account);
 	return 0;
 }

@@ -25,7 +25,8 @@ int shca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 
 	if (attr->flags)
 		return -EOPNOTSUPP;
-	err = check_size(attr->cqe, udata) ?: shca_quota_take(ibcq->device, SHCA_OBJ_CQ, udata);
+	err = check_size(attr->cqe, udata) ?:
+	      shca_quota_take(ibcq->device, SHCA_OBJ_CQ, udata, &vcq->account);
 	if (err)
 		return err;
 
@@ -49,7 +50,7 @@ int shca_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 
 	shca_ringmem_destroy(vcq->mem);
 	mutex_destroy(&vcq->resize_lock);
-	shca_quota_return(ibcq->device, SHCA_OBJ_CQ, vcq->cq.user);
+	shca_quota_return(ibcq->device, SHCA_OBJ_CQ, vcq->account);
 	return 0;
 }
 

@@ -69,6 +69,8 @@ static void dealloc_driver(struct ib_device *ibdev)
 	synchronize_net();
 	if (dev->port_open)
 		shca_port_close(&dev->port);
+	if (dev->ledger)
+		shca_ledger_abandon(dev->ledger);
 	free_percpu(hca->counters);
 	xa_destroy(&hca->keys);
 	xa_destroy(&hca->ahs);
@@ -185,7 +187,8 @@ int shca_device_add(const char *name, struct net_device *ndev, enum shca_face fa
 	xa_init_flags(&hca->keys, XA_FLAGS_ALLOC);
 	xa_init_flags(&hca->ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
 	hca->counters = alloc_percpu(struct shca_counters);
-	err = hca->counters ? shca_port_open(&dev->port, &dev->ibdev, ndev) : -ENOMEM;
+	dev->ledger = shca_ledger_create();
+	err = hca->counters && dev->ledger ? shca_port_open(&dev->port, &dev->ibdev, ndev) : -ENOMEM;
 	dev->port_open = !err;
 
 	if (!err)
@@ -196,3 +199,38 @@ int shca_device_add(const char *name, struct net_device *ndev, enum shca_face fa
 	return err;
 }
 EXPORT_SYMBOL_GPL(shca_device_add);
+
+static int client_add(struct ib_device *ibdev)
+{
+	int err;
+
+	if (ibdev->ops.owner != THIS_MODULE)
+		return -EOPNOTSUPP;
+	err = shca_ledger_open(to_device(ibdev)->ledger, ibdev);
+	if (!err)
+		shca_orphans_add_home(to_device(ibdev));
+	return err;
+}
+
+static void client_remove(struct ib_device *ibdev, void *unused)
+{
+	shca_orphans_remove_home(to_device(ibdev));
+	shca_ledger_close(to_device(ibdev)->ledger);
+}
+
+/* Only a client is told while a device that is going still works, and is still in cgroups. */
+static struct ib_client client = {
+	.name = "softhca",
+	.add = client_add,
+	.remove = client_remove,
+};
+
+int shca_devices_init(void)
+{
+	return ib_register_client(&client);
+}
+
+void shca_devices_exit(void)
+{
+	ib_unregister_client(&client);
+}

@@ -12,18 +12,18 @@ int shca_key_index_reserve(struct shca_device *dev, u32 *index)
 }
 
 static int add_key(struct ib_pd *ibpd, enum shca_object object, struct shca_key *key,
-		   enum shca_key_kind kind)
+		   enum shca_key_kind kind, struct shca_account **account)
 {
 	struct shca_device *dev = to_device(ibpd->device);
 	struct shca_vpd *vpd = to_vpd(ibpd);
 	u32 index;
 	int err;
 
-	err = shca_quota_take(&dev->ibdev, object, vpd->user);
+	err = shca_quota_take(&dev->ibdev, object, vpd->account, account);
 	if (err)
 		return err;
 	if (shca_key_index_reserve(dev, &index)) {
-		shca_quota_return(&dev->ibdev, object, vpd->user);
+		shca_quota_return(&dev->ibdev, object, *account);
 		return -ENOMEM;
 	}
 	shca_key_init(key, &vpd->pd, kind);
@@ -33,25 +33,27 @@ static int add_key(struct ib_pd *ibpd, enum shca_object object, struct shca_key 
 }
 
 /* On success, no copy uses @key any more. The caller frees it after a grace period. */
-static int remove_key(struct ib_pd *ibpd, enum shca_object object, struct shca_key *key)
+static int remove_key(struct ib_pd *ibpd, enum shca_object object, struct shca_key *key,
+		      struct shca_account *account)
 {
 	int err = shca_key_retire(key);
 
 	if (err)
 		return err;
 	xa_erase(key->pd->keys, shca_key_index(key->value));
-	shca_quota_return(ibpd->device, object, to_vpd(ibpd)->user);
+	shca_quota_return(ibpd->device, object, account);
 	return 0;
 }
 
 /* The key is closed until the caller has described the region. */
-static struct shca_vmr *create_mr(struct ib_pd *ibpd, enum shca_key_kind kind)
+static struct shca_vmr *create_mr(struct ib_pd *ibpd, enum shca_object object,
+				  enum shca_key_kind kind)
 {
 	struct shca_vmr *vmr = kzalloc_obj(*vmr, GFP_KERNEL_ACCOUNT);
 
 	if (!vmr)
 		return NULL;
-	if (add_key(ibpd, SHCA_OBJ_MR, &vmr->fast.key, kind)) {
+	if (add_key(ibpd, object, &vmr->fast.key, kind, &vmr->account)) {
 		kfree(vmr);
 		return NULL;
 	}
@@ -100,6 +102,8 @@ struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 io
 	struct shca_vmr *vmr;
 	int err;
 
+	if (!to_vpd(ibpd)->account)
+		return ERR_PTR(-EOPNOTSUPP);
 	if (access & IB_ZERO_BASED)
 		iova = 0;
 	if (!range_is_sound(start, length) || !range_is_sound(iova, length))
@@ -108,14 +112,16 @@ struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 io
 	if (err)
 		return ERR_PTR(err);
 
-	/* Without local write, nothing can write: not through a window either. */
-	pin = shca_pin_create(start, length, access & IB_ACCESS_LOCAL_WRITE);
-	if (IS_ERR(pin))
-		return ERR_CAST(pin);
-	vmr = create_mr(ibpd, SHCA_KEY_REGION);
-	if (!vmr) {
-		shca_pin_put(pin);
+	vmr = create_mr(ibpd, SHCA_OBJ_MR, SHCA_KEY_REGION);
+	if (!vmr)
 		return ERR_PTR(-ENOMEM);
+	/* Without local write, nothing can write: not through a window either. */
+	pin = shca_pin_create(vmr->account, start, length, access & IB_ACCESS_LOCAL_WRITE);
+	if (IS_ERR(pin)) {
+		/* It has never been open, so nothing is bound to it. */
+		remove_key(ibpd, SHCA_OBJ_MR, &vmr->fast.key, vmr->account);
+		kfree_rcu(vmr, fast.key.rcu);
+		return ERR_CAST(pin);
 	}
 	vmr->pin = pin;
 	return open_user_mr(vmr, (struct shca_extent) {
@@ -146,7 +152,7 @@ struct ib_mr *shca_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length
 	if (IS_ERR(export))
 		return ERR_CAST(export);
 	err = check_import(export, offset, length, iova, access);
-	vmr = err ? NULL : create_mr(ibpd, SHCA_KEY_REGION);
+	vmr = err ? NULL : create_mr(ibpd, SHCA_OBJ_IMPORT, SHCA_KEY_REGION);
 	if (!vmr) {
 		shca_export_unuse(export);
 		return ERR_PTR(err ?: -ENOMEM);
@@ -165,7 +171,7 @@ struct ib_mr *shca_get_dma_mr(struct ib_pd *ibpd, int access)
 
 	if (access & SHCA_ACCESS_REMOTE)
 		return ERR_PTR(-EOPNOTSUPP);
-	vmr = create_mr(ibpd, SHCA_KEY_DMA);
+	vmr = create_mr(ibpd, SHCA_OBJ_MR, SHCA_KEY_DMA);
 	if (!vmr)
 		return ERR_PTR(-ENOMEM);
 
@@ -188,7 +194,7 @@ struct ib_mr *shca_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pa
 	lists = kvmalloc_array(2 * max_pages, sizeof(*lists), GFP_KERNEL);
 	if (!lists)
 		return ERR_PTR(-ENOMEM);
-	vmr = create_mr(ibpd, SHCA_KEY_FAST);
+	vmr = create_mr(ibpd, SHCA_OBJ_MR, SHCA_KEY_FAST);
 	if (!vmr) {
 		kvfree(lists);
 		return ERR_PTR(-ENOMEM);
@@ -243,7 +249,8 @@ static void relist(struct shca_vmr *vmr)
 int shca_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 {
 	struct shca_vmr *vmr = to_vmr(ibmr);
-	int err = remove_key(ibmr->pd, SHCA_OBJ_MR, &vmr->fast.key);
+	int err = remove_key(ibmr->pd, vmr->import ? SHCA_OBJ_IMPORT : SHCA_OBJ_MR,
+			     &vmr->fast.key, vmr->account);
 
 	if (err) {
 		relist(vmr);
@@ -277,7 +284,8 @@ int shca_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 	if (!key)
 		return -ENOMEM;
 	err = add_key(ibmw->pd, SHCA_OBJ_MW, key,
-		      ibmw->type == IB_MW_TYPE_1 ? SHCA_KEY_WINDOW_1 : SHCA_KEY_WINDOW_2);
+		      ibmw->type == IB_MW_TYPE_1 ? SHCA_KEY_WINDOW_1 : SHCA_KEY_WINDOW_2,
+		      &to_vmw(ibmw)->account);
 	if (err) {
 		kfree(key);
 		return err;
@@ -290,7 +298,7 @@ int shca_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 int shca_dealloc_mw(struct ib_mw *ibmw)
 {
 	struct shca_key *key = to_vmw(ibmw)->key;
-	int err = remove_key(ibmw->pd, SHCA_OBJ_MW, key);
+	int err = remove_key(ibmw->pd, SHCA_OBJ_MW, key, to_vmw(ibmw)->account);
 
 	if (!err)
 		kfree_rcu(key, rcu);

@@ -5,8 +5,6 @@
  * any kernel client would. It is never registered, and gives access to nothing.
  * It goes under the owner's device, or under another if that has gone too.
  */
-#include <linux/module.h>
-
 #include "verbs/verbs.h"
 
 /* Both lists, and each share's stand-in. */
@@ -95,36 +93,16 @@ static void rehome_from(const struct ib_device *ibdev)
 	}
 }
 
-static int add_device(struct ib_device *ibdev)
+void shca_orphans_add_home(struct shca_device *dev)
 {
-	if (ibdev->ops.owner != THIS_MODULE)
-		return -EOPNOTSUPP;
-
 	guard(mutex)(&orphans_lock);
-	list_add_tail(&to_device(ibdev)->orphan_home, &devices);
+	list_add_tail(&dev->orphan_home, &devices);
 	rehome_from(NULL);
-	return 0;
 }
 
-static void remove_device(struct ib_device *ibdev, void *unused)
+void shca_orphans_remove_home(struct shca_device *dev)
 {
 	guard(mutex)(&orphans_lock);
-	list_del(&to_device(ibdev)->orphan_home);
-	rehome_from(ibdev);
-}
-
-static struct ib_client orphan_client = {
-	.name = "softhca",
-	.add = add_device,
-	.remove = remove_device,
-};
-
-int shca_orphans_init(void)
-{
-	return ib_register_client(&orphan_client);
-}
-
-void shca_orphans_exit(void)
-{
-	ib_unregister_client(&orphan_client);
+	list_del(&dev->orphan_home);
+	rehome_from(&dev->ibdev);
 }

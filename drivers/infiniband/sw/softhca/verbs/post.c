@@ -134,7 +134,7 @@ int shca_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr, const struct
 
 	/* The stock provider's doorbell is this command with no request. */
 	if (qp->sq.user)
-		return blame_send(wr ? -EOPNOTSUPP : shca_qp_doorbell(qp), wr, bad);
+		return blame_send(wr ? -EOPNOTSUPP : shca_ring_doorbell(vqp), wr, bad);
 	if (!shca_qp_takes_sends(qp))
 		return blame_send(-EINVAL, wr, bad);
 

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creating and destroying QPs. */
+#include "host/dispatch.h"
 #include "host/worker.h"
 #include "verbs/verbs.h"
 
@@ -8,11 +9,6 @@ struct qp_memory {
 	struct rcu_head rcu;
 	struct shca_qp qp;
 };
-
-void *shca_env_alloc_for(struct shca_qp *qp, size_t size)
-{
-	return shca_account_alloc(&to_vqp((struct ib_qp *)qp->owner)->account, size);
-}
 
 static int service_of(enum ib_qp_type type)
 {
@@ -95,9 +91,34 @@ static int create_engines(struct shca_vqp *vqp)
 	struct shca_rwr *rwr = kmalloc(shca_rwr_size(qp->rq->max_sge), GFP_KERNEL_ACCOUNT);
 
 	shca_qp_init(qp, &to_vpd(vqp->ibqp.pd)->pd, swr, rwr);
-	shca_worker_attach(&qp->requester.engine);
-	shca_worker_attach(&qp->responder.engine);
+	shca_dispatch_attach(&qp->requester.engine, vqp->account);
+	shca_dispatch_attach(&qp->responder.engine, vqp->account);
 	return swr && rwr ? 0 : -ENOMEM;
+}
+
+/* Hand the QP to the worker of @account, which is the caller's. */
+static int employ(struct shca_vqp *vqp, struct shca_account *account)
+{
+	struct shca_worker *worker = shca_worker_get(account, !vqp->no_thread);
+
+	if (IS_ERR(worker))
+		return PTR_ERR(worker);
+	if (worker != vqp->worker) {
+		shca_worker_assign(&vqp->qp->requester.engine, worker);
+		shca_worker_assign(&vqp->qp->responder.engine, worker);
+	}
+	swap(vqp->worker, worker);
+	if (worker)
+		shca_worker_put(worker);
+	return 0;
+}
+
+static int create_worker(struct shca_vqp *vqp, struct ib_udata *udata)
+{
+	if (!udata)
+		return 0;
+	vqp->no_thread = rdma_udata_to_drv_context(udata, struct shca_context, ibctx)->no_thread;
+	return employ(vqp, vqp->account);
 }
 
 static int respond(struct shca_vqp *vqp, struct ib_udata *udata)
@@ -113,6 +134,8 @@ static void free_qp(struct shca_vqp *vqp)
 {
 	struct qp_memory *memory = container_of(vqp->qp, struct qp_memory, qp);
 
+	if (vqp->worker)
+		shca_worker_put(vqp->worker);
 	shca_env_free(memory->qp.requester.spare);
 	shca_env_free(memory->qp.responder.wr);
 	shca_ringmem_destroy(vqp->sq_mem);
@@ -128,7 +151,8 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 	struct shca_qp *qp;
 	int err;
 
-	err = check_init(init, udata) ?: shca_quota_take(ibqp->device, SHCA_OBJ_QP, udata);
+	err = check_init(init, udata) ?:
+	      shca_quota_take(ibqp->device, SHCA_OBJ_QP, udata, &vqp->account);
 	if (err)
 		return err;
 
@@ -138,6 +162,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 		goto return_quota;
 	qp = &memory->qp;
 	qp->hca = &port->hca;
+	qp->usage = udata ? &vqp->account->usage : &to_device(ibqp->device)->kernel_usage;
 	qp->owner = ibqp;
 	qp->service = service_of(init->qp_type);
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
@@ -146,7 +171,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 	vqp->qp = qp;
 
 	err = create_sq(vqp, &init->cap, udata) ?: create_rq(vqp, init, udata) ?:
-	      create_engines(vqp) ?: respond(vqp, udata) ?:
+	      create_engines(vqp) ?: create_worker(vqp, udata) ?: respond(vqp, udata) ?:
 	      shca_qpn_reserve(port, qp, init->qp_type == IB_QPT_GSI);
 	if (err)
 		goto free;
@@ -155,7 +180,6 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 	spin_lock_init(&vqp->post_lock);
 	INIT_LIST_HEAD(&vqp->watch_node);
 	vqp->cap = init->cap;
-	shca_account_open(&vqp->account, udata ? current->mm : NULL);
 	ibqp->qp_num = qp->qpn;
 	shca_qpn_publish(port, qp);
 	return 0;
@@ -163,7 +187,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 free:
 	free_qp(vqp);
 return_quota:
-	shca_quota_return(ibqp->device, SHCA_OBJ_QP, udata);
+	shca_quota_return(ibqp->device, SHCA_OBJ_QP, vqp->account);
 	return err;
 }
 
@@ -179,17 +203,50 @@ int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	shca_qp_shutdown(qp);
 	/* So it is not put on the watch list again, and sets no more timers. */
 	shca_rq_unwatch(vqp);
-	shca_worker_detach(&qp->requester.engine);
-	shca_worker_detach(&qp->responder.engine);
+	shca_dispatch_detach(&qp->requester.engine);
+	shca_dispatch_detach(&qp->responder.engine);
 	/* What it has completed must not lead a poller to the shell. */
 	shca_cq_forget(qp->send_cq, ibqp);
 	shca_cq_forget(qp->recv_cq, ibqp);
 
-	shca_quota_return(ibqp->device, SHCA_OBJ_QP, qp->sq.user);
-	shca_account_close(&vqp->account);
 	mutex_destroy(&vqp->lock);
 	free_qp(vqp);
+	shca_quota_return(ibqp->device, SHCA_OBJ_QP, vqp->account);
 	return 0;
+}
+
+static bool has_thread(struct shca_vqp *vqp)
+{
+	guard(rcu)();
+	return READ_ONCE(rcu_dereference(vqp->qp->requester.engine.env.worker)->has_thread);
+}
+
+/* The QP's process is dead, or could make no thread. If this fails, the next post tries again. */
+static void adopt(struct shca_vqp *vqp)
+{
+	struct shca_account *account = shca_account_current(to_device(vqp->ibqp.device)->ledger);
+
+	if (!account)
+		return;
+	mutex_lock(&vqp->lock);
+	if (!has_thread(vqp))
+		employ(vqp, account);
+	mutex_unlock(&vqp->lock);
+	shca_account_put(account);
+}
+
+int shca_ring_doorbell(struct shca_vqp *vqp)
+{
+	int err;
+
+	if (likely(has_thread(vqp)))
+		return shca_qp_doorbell(vqp->qp);
+
+	adopt(vqp);
+	err = shca_qp_doorbell(vqp->qp);
+	if (!has_thread(vqp))
+		shca_worker_run_here(&vqp->qp->requester.engine);
+	return err;
 }
 
 int shca_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)

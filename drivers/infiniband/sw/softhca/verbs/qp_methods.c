@@ -9,7 +9,7 @@ static int UVERBS_HANDLER(SOFTHCA_METHOD_QP_DOORBELL)(struct uverbs_attr_bundle 
 {
 	struct ib_qp *ibqp = uverbs_attr_get_obj(attrs, SOFTHCA_ATTR_QP_DOORBELL_HANDLE);
 
-	return shca_qp_doorbell(to_vqp(ibqp)->qp);
+	return shca_ring_doorbell(to_vqp(ibqp));
 }
 
 DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_QP_DOORBELL,

@@ -86,7 +86,8 @@ static int UVERBS_HANDLER(SOFTHCA_METHOD_MR_EXPORT)(struct uverbs_attr_bundle *a
 	share = share_of(vmr);
 	if (!share)
 		return -ENOMEM;
-	export = shca_export_create(share, &vmr->owner, &vmr->fast.key, vmr->import, &cmd);
+	export = shca_export_create(to_device(vmr->ibmr.device)->ledger, share, &vmr->owner,
+				    &vmr->fast.key, vmr->import, &cmd);
 	if (IS_ERR(export))
 		return PTR_ERR(export);
 	return respond_with_file(attrs, SOFTHCA_ATTR_MR_EXPORT_RESP_FD, shca_export_file(export));

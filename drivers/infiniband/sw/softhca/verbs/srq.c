@@ -14,7 +14,7 @@ int shca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct 
 	if (!attr->max_wr || attr->max_wr > SHCA_MAX_WR || attr->max_sge > SHCA_MAX_SGE)
 		return -EINVAL;
 	err = shca_udata_check(udata, 0, sizeof(resp.base)) ?:
-	      shca_quota_take(ibsrq->device, SHCA_OBJ_SRQ, udata);
+	      shca_quota_take(ibsrq->device, SHCA_OBJ_SRQ, udata, &vsrq->account);
 	if (err)
 		return err;
 
@@ -22,7 +22,7 @@ int shca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct 
 	vsrq->mem = shca_ringmem_create(shca_udata_rings(udata), &vsrq->rq.ring, attr->max_wr,
 					shca_rq_entry_size(udata, attr->max_sge));
 	if (!vsrq->mem) {
-		shca_quota_return(ibsrq->device, SHCA_OBJ_SRQ, udata);
+		shca_quota_return(ibsrq->device, SHCA_OBJ_SRQ, vsrq->account);
 		return -ENOMEM;
 	}
 	mutex_init(&vsrq->resize_lock);
@@ -45,7 +45,7 @@ int shca_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 
 	shca_ringmem_destroy(vsrq->mem);
 	mutex_destroy(&vsrq->resize_lock);
-	shca_quota_return(ibsrq->device, SHCA_OBJ_SRQ, vsrq->rq.user);
+	shca_quota_return(ibsrq->device, SHCA_OBJ_SRQ, vsrq->account);
 	return 0;
 }
 

@@ -4,13 +4,14 @@
 #include <rdma/uverbs_named_ioctl.h>
 #include <rdma/uverbs_std_types.h>
 
-#include "host/worker.h"
+#include "host/dispatch.h"
 #include "verbs/verbs.h"
 
 struct shca_vticket {
 	struct shca_ticket ticket;
 	struct ib_pd *ibpd;
 	struct ib_cq *ibcq;
+	struct shca_account *account;
 	struct shca_tie tie;
 };
 
@@ -50,7 +51,7 @@ static void free_vticket(struct shca_vticket *vticket)
 	if (ticket->index)
 		xa_erase(ticket->key.pd->keys, ticket->index);
 
-	shca_quota_return(vticket->ibpd->device, SHCA_OBJ_TICKET, true);
+	shca_quota_return(vticket->ibpd->device, SHCA_OBJ_TICKET, vticket->account);
 	atomic_dec(&vticket->ibcq->usecnt);
 	atomic_dec(&vticket->ibpd->usecnt);
 	kfree_rcu(vticket, ticket.key.rcu);
@@ -76,13 +77,13 @@ static int UVERBS_HANDLER(SOFTHCA_METHOD_TICKET_CREATE)(struct uverbs_attr_bundl
 	struct shca_vticket *vticket;
 	int err;
 
-	err = shca_quota_take(ibpd->device, SHCA_OBJ_TICKET, true);
-	if (err)
-		return err;
 	vticket = kzalloc_obj(*vticket, GFP_KERNEL_ACCOUNT);
-	if (!vticket) {
-		shca_quota_return(ibpd->device, SHCA_OBJ_TICKET, true);
+	if (!vticket)
 		return -ENOMEM;
+	err = shca_quota_take(ibpd->device, SHCA_OBJ_TICKET, true, &vticket->account);
+	if (err) {
+		kfree(vticket);
+		return err;
 	}
 	vticket->ibpd = ibpd;
 	vticket->ibcq = ibcq;

@@ -2,6 +2,7 @@
 /*
  * The objects that ib_core sees: thin shells, named shca_v*, around the
  * portable ones. This folder checks every argument; the layers below trust it.
+ * An object has an account if it is user space's.
  */
 #ifndef SHCA_VERBS_VERBS_H
 #define SHCA_VERBS_VERBS_H
@@ -15,21 +16,11 @@
 #include "net/port.h"
 #include "softhca.h"
 
-enum shca_object {
-	SHCA_OBJ_PD,
-	SHCA_OBJ_QP,
-	SHCA_OBJ_CQ,
-	SHCA_OBJ_SRQ,
-	SHCA_OBJ_MR,
-	SHCA_OBJ_MW,
-	SHCA_OBJ_AH,
-	SHCA_OBJ_TICKET,
-	SHCA_OBJECTS
-};
-
 struct shca_device {
 	struct ib_device ibdev;
 	struct shca_port port;
+	struct shca_ledger *ledger;
+	struct shca_usage kernel_usage;
 	struct list_head orphan_home;
 	enum shca_face face;
 	bool port_open;
@@ -41,23 +32,27 @@ struct shca_device {
 
 struct shca_context {
 	struct ib_ucontext ibctx;
+	struct shca_account *account;
 	struct shca_ring_table rings;
+	bool no_thread;
 };
 
 struct shca_vpd {
 	struct ib_pd ibpd;
+	struct shca_account *account;
 	struct shca_pd pd;
-	bool user;
 };
 
 struct shca_vah {
 	struct ib_ah ibah;
+	struct shca_account *account;
 	struct shca_ah *ah;
 	u32 number;
 };
 
 struct shca_vcq {
 	struct ib_cq ibcq;
+	struct shca_account *account;
 	struct shca_cq cq;
 	struct mutex resize_lock;	/* @mem */
 	struct shca_ringmem *mem;
@@ -65,6 +60,7 @@ struct shca_vcq {
 
 struct shca_vsrq {
 	struct ib_srq ibsrq;
+	struct shca_account *account;
 	struct shca_rq rq;
 	struct mutex resize_lock;	/* @mem, and the ring's size */
 	spinlock_t post_lock;		/* the kernel's producers */
@@ -73,19 +69,22 @@ struct shca_vsrq {
 
 struct shca_vqp {
 	struct ib_qp ibqp;
+	struct shca_account *account;
 	struct shca_qp *qp;
-	struct mutex lock;		/* modify and query */
+	struct mutex lock;		/* modify, query and adoption */
 	spinlock_t post_lock;		/* the kernel's producers */
 	struct shca_ringmem *sq_mem;
 	struct shca_ringmem *rq_mem;
 	struct ib_qp_cap cap;
 	struct rdma_ah_attr ah_attr;	/* for query only */
 	struct list_head watch_node;
-	struct shca_account account;
+	struct shca_worker *worker;	/* of a user's QP; changes under @lock */
+	bool no_thread;
 };
 
 struct shca_vmr {
 	struct ib_mr ibmr;
+	struct shca_account *account;
 	struct shca_fast_key fast;	/* its page lists only for fast registration */
 	struct shca_owner owner;	/* of a user MR, which has one of the next two */
 	struct shca_pin *pin;
@@ -98,6 +97,7 @@ struct shca_vmr {
 
 struct shca_vmw {
 	struct ib_mw ibmw;
+	struct shca_account *account;
 	struct shca_key *key;
 };
 
@@ -123,8 +123,6 @@ int shca_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib
 int shca_destroy_ah(struct ib_ah *ibah, u32 flags);
 
 /* context.c */
-int shca_quota_take(struct ib_device *ibdev, enum shca_object object, bool user);
-void shca_quota_return(struct ib_device *ibdev, enum shca_object object, bool user);
 int shca_udata_check(struct ib_udata *udata, size_t known_in, size_t min_out);
 int shca_udata_respond(struct ib_udata *udata, const void *resp, size_t size);
 struct shca_ring_table *shca_udata_rings(struct ib_udata *udata);
@@ -143,6 +141,10 @@ int shca_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 int shca_resize_cq(struct ib_cq *ibcq, shca_resize_t cqe, struct ib_udata *udata);
 int shca_poll_cq(struct ib_cq *ibcq, int count, struct ib_wc *wc);
 int shca_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
+
+/* device.c */
+int shca_devices_init(void);
+void shca_devices_exit(void);
 
 /* modify.c */
 int shca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
@@ -163,8 +165,8 @@ int shca_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata);
 int shca_dealloc_mw(struct ib_mw *ibmw);
 
 /* orphan.c */
-int shca_orphans_init(void);
-void shca_orphans_exit(void);
+void shca_orphans_add_home(struct shca_device *dev);
+void shca_orphans_remove_home(struct shca_device *dev);
 void shca_orphan_update(struct shca_share *share);
 
 /* post.c */
@@ -176,6 +178,7 @@ int shca_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 /* qp.c */
 int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
 int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
+int shca_ring_doorbell(struct shca_vqp *vqp);
 int shca_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid);
 int shca_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid);
 
@@ -191,6 +194,12 @@ int shca_get_port_immutable(struct ib_device *ibdev, u32 port_num,
 			    struct ib_port_immutable *immutable);
 int shca_query_pkey(struct ib_device *ibdev, u32 port_num, u16 index, u16 *pkey);
 enum rdma_link_layer shca_get_link_layer(struct ib_device *ibdev, u32 port_num);
+
+/* quota.c */
+int shca_quota_take(struct ib_device *ibdev, enum shca_object object, bool user,
+		    struct shca_account **account);
+void shca_quota_return(struct ib_device *ibdev, enum shca_object object,
+		       struct shca_account *account);
 
 /* resource.c */
 int shca_fill_res_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr);

@@ -1,0 +1,70 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The memory of frames, and who pays for it. */
+#include <linux/sched/mm.h>
+
+#include "host/account.h"
+#include "net/frame.h"
+#include "transport/engine.h"
+
+/* Enough for Ethernet and a VLAN tag. The stack makes more room where it needs it. */
+#define HEADROOM NET_SKB_PAD
+/* Up to this length a frame is free, so that a cgroup that is out of memory still answers. */
+#define UNCHARGED_MAX 256
+/* So that one flooded QP leaves the rest of its tenant's backlog to the others. */
+#define ENGINE_BACKLOG_MAX SZ_4M
+
+static struct sk_buff *alloc_charged(struct shca_account *account, u32 size)
+{
+	struct mem_cgroup *old = set_active_memcg(account->memcg);
+	struct sk_buff *skb = alloc_skb(size, GFP_NOWAIT | __GFP_ACCOUNT | __GFP_NOWARN);
+
+	set_active_memcg(old);
+	if (!skb)
+		shca_account_starved(account);
+	return skb;
+}
+
+struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len)
+{
+	struct shca_frame *frame;
+	struct sk_buff *skb;
+
+	if (engine->env.account && len > UNCHARGED_MAX)
+		skb = alloc_charged(engine->env.account, HEADROOM + len);
+	else
+		skb = alloc_skb(HEADROOM + len, GFP_ATOMIC | __GFP_NOWARN);
+	if (!skb)
+		return NULL;
+	skb_reserve(skb, HEADROOM);
+	frame = shca_skb_frame(skb);
+	frame->data = skb_put(skb, len);
+	frame->len = len;
+	return frame;
+}
+
+bool shca_env_frame_hold(struct shca_engine *engine, struct shca_frame *frame)
+{
+	struct shca_env_engine *env = &engine->env;
+	struct sk_buff *skb = shca_frame_skb(frame);
+
+	if (atomic_read(&env->backlog) + skb->truesize > ENGINE_BACKLOG_MAX ||
+	    (env->account && !shca_account_queue(env->account, skb->truesize)))
+		return false;
+	atomic_add(skb->truesize, &env->backlog);
+	shca_skb_cb(skb)->holder = env;
+	return true;
+}
+
+/* An engine frees all that it holds before its QP is destroyed. */
+void shca_env_frame_free(struct shca_frame *frame)
+{
+	struct sk_buff *skb = shca_frame_skb(frame);
+	struct shca_env_engine *env = shca_skb_cb(skb)->holder;
+
+	if (env) {
+		atomic_sub(skb->truesize, &env->backlog);
+		if (env->account)
+			shca_account_unqueue(env->account, skb->truesize);
+	}
+	consume_skb(skb);
+}

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Counting an object: against its device's limit, and on its creator's account. */
+#include "verbs/verbs.h"
+
+/*
+ * ib_core allocates a handle for each object, whose size it keeps to itself. One
+ * that can get events is longer. Its tables and ours add a slot each.
+ */
+#define HANDLE		(sizeof(struct ib_uobject) + 32)
+#define EVENT_HANDLE	(HANDLE + 96)
+
+static const struct {
+	u32 limit;
+	u16 shell;	/* what ib_core allocates for us, without charging it */
+	u16 handle;
+} kinds[SHCA_OBJECTS] = {
+	[SHCA_OBJ_CONTEXT]	= { INT_MAX, sizeof(struct shca_context), 4 * EVENT_HANDLE },
+	[SHCA_OBJ_PD]		= { SHCA_MAX_PD, sizeof(struct shca_vpd), HANDLE },
+	[SHCA_OBJ_CQ]		= { SHCA_MAX_CQ, sizeof(struct shca_vcq), EVENT_HANDLE },
+	[SHCA_OBJ_QP]		= { SHCA_MAX_QP, sizeof(struct shca_vqp), EVENT_HANDLE },
+	[SHCA_OBJ_SRQ]		= { SHCA_MAX_SRQ, sizeof(struct shca_vsrq), EVENT_HANDLE },
+	[SHCA_OBJ_MR]		= { SHCA_MAX_MR, 0, HANDLE },
+	[SHCA_OBJ_MW]		= { SHCA_MAX_MW, sizeof(struct shca_vmw), HANDLE },
+	[SHCA_OBJ_AH]		= { SHCA_MAX_AH, sizeof(struct shca_vah), HANDLE },
+	[SHCA_OBJ_TICKET]	= { SHCA_MAX_TICKETS, 0, HANDLE },
+	[SHCA_OBJ_IMPORT]	= { SHCA_MAX_MR, 0, HANDLE },
+};
+
+static u32 unpaid(enum shca_object object)
+{
+	return kmalloc_size_roundup(kinds[object].shell) + kinds[object].handle;
+}
+
+static atomic_t *count_of(struct ib_device *ibdev, enum shca_object object, bool user)
+{
+	return &to_device(ibdev)->objects[user][object == SHCA_OBJ_IMPORT ? SHCA_OBJ_MR : object];
+}
+
+/* Sleeps only for an object of user space, and only that gets an *@account. */
+int shca_quota_take(struct ib_device *ibdev, enum shca_object object, bool user,
+		    struct shca_account **account)
+{
+	atomic_t *count = count_of(ibdev, object, user);
+
+	*account = NULL;
+	if (!atomic_add_unless(count, 1, kinds[object].limit))
+		return -ENOMEM;
+	if (!user)
+		return 0;
+	*account = shca_account_add(to_device(ibdev)->ledger, object, unpaid(object));
+	if (*account)
+		return 0;
+	atomic_dec(count);
+	return -ENOMEM;
+}
+
+void shca_quota_return(struct ib_device *ibdev, enum shca_object object,
+		       struct shca_account *account)
+{
+	atomic_dec(count_of(ibdev, object, account));
+	if (account)
+		shca_account_remove(account, object, unpaid(object));
+}
