@@ -21,10 +21,14 @@ GUEST_PACKAGES = """
     rdma-core ibverbs-providers ibverbs-utils rdmacm-utils perftest
     gcc make libc6-dev libibverbs-dev librdmacm-dev
     python3 python3-pyverbs python3-scapy python3-pytest
+    fio nfs-kernel-server nfs-common srptools open-iscsi
+    ucx-utils libfabric-bin openmpi-bin libopenmpi-dev qperf
+    dkms systemd
 """.split()
 TOOLBOX_PACKAGES = """
     qemu-system-x86 libasan8 libubsan1 sparse shellcheck mypy flake8 perl git
     cmake ninja-build pkgconf libnl-3-dev libnl-route-3-dev libudev-dev
+    debhelper dh-dkms
 """.split()
 
 # Raise this with any change to bootstrap.py that existing trees must not miss.
