@@ -1,0 +1,20 @@
+# SPDX-License-Identifier: GPL-2.0
+#
+#   make install [DESTDIR=DIR]
+#
+# The package is private. It sits beside the script, where Python looks first.
+
+BINDIR ?= /usr/bin
+PRIVATEDIR ?= /usr/share/softhca
+MANDIR ?= /usr/share/man
+
+.PHONY: all install
+
+all:
+
+install:
+	install -D -m 755 -t $(DESTDIR)$(PRIVATEDIR) softhca
+	install -D -m 644 -t $(DESTDIR)$(PRIVATEDIR)/softhca_cli softhca_cli/*.py
+	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man8 softhca.8
+	install -d $(DESTDIR)$(BINDIR)
+	ln -sfr $(DESTDIR)$(PRIVATEDIR)/softhca $(DESTDIR)$(BINDIR)/softhca

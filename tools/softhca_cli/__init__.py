@@ -1,0 +1,6 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The softhca command.
+
+Under emulation, importing re, typing, argparse or dataclasses takes longer than all that the
+command does. So it does without them, and imports json only when asked for it.
+"""
