@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Building the module and the provider, into files to lay over a guest's root."""
+"""Building the module, the provider and the command, into files to lay over a guest's root."""
 
 import os
 import re
@@ -134,8 +134,20 @@ class Builder:
             return {re.sub(r"^/(?=(bin|sbin|lib|lib64)/)", "/usr/", path): entry
                     for path, entry in initrd.read_directory(staging).items()}
 
+    def command(self) -> initrd.Files:
+        name = "tools-root"
+        staging = self.toolbox.build / name
+        with cache.locked(staging):
+            cache.remove(staging)
+            self.run("make", "-s", "-C", SOURCE / "tools", "install", f"DESTDIR={BUILD / name}")
+            # A guest is slow to compile it. By hash, since the initramfs keeps no times.
+            self.run("python3", "-m", "compileall", "-q", "--invalidation-mode=checked-hash",
+                     BUILD / name)
+            return initrd.read_directory(staging)
+
     def overlay(self, kernel: Kernel, driver: str) -> initrd.Files:
         """A copy in memory, so that another run can rebuild while our guest is up."""
         files = self.modules(kernel, MODULES[driver]) if MODULES[driver] else {}
+        files |= self.command()
         # With the drop-in too, so that direct verbs can be tried on another provider's device.
         return files if driver == "rxe" else {**files, **self.provider()}

@@ -25,7 +25,7 @@ MODULE_LICENSE("GPL");
 class Build(vm.Case):
     def setUp(self):
         self.checkout = self.scratch()
-        for folder in ("scripts", "provider", "include", "python"):
+        for folder in ("scripts", "provider", "include", "python", "tools"):
             shutil.copytree(vm.CHECKOUT / folder, self.checkout / folder)
         self.runner = self.checkout / "scripts/softhca-vm"
         self.module = self.checkout / MODULE
