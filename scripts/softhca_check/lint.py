@@ -17,7 +17,7 @@ from softhca_vm.tree import KERNELS
 from .tally import Tally
 
 KERNEL_CODE = ("drivers/", "include/")
-HOST_CODE = "scripts/"
+HOST_CODE = ("scripts/", "tools/")
 TEST_CODE = ("tests/", "pyverbs-tests/own/", "pyverbs-tests/limits/")
 
 # Rules that ask for the kernel's own types, macros and conventions, which user space hasn't got.

@@ -70,6 +70,7 @@ TEST = [
     system("guests", NEWEST, f"{SERVE} --peer-kernel {OLDEST}"),
     system("interop", OLDEST, f"{SERVE} --peer-kernel {NEWEST} --peer-driver rxe"),
     Suite("runner", "tests/runner/run"),
+    Suite("tools", "tests/tools/run"),
     system("compat", NEWEST, "--driver compat", "every_byte", "rping", "Modules"),
     *(guest("rds", kernel, "", "tests/system/run own_guest") for kernel in KERNELS),
 ]
