@@ -95,10 +95,16 @@ void connect_qp(struct ibv_qp *qp, const struct ibv_qp *peer)
 		IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT | IBV_QP_RNR_RETRY |
 		IBV_QP_MAX_QP_RD_ATOMIC,
 	};
+	static const int uc_masks[] = {
+		IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS,
+		IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN | IBV_QP_RQ_PSN,
+		IBV_QP_SQ_PSN,
+	};
 	static const int ud_masks[] = {
 		IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY, 0, IBV_QP_SQ_PSN,
 	};
-	const int *masks = qp->qp_type == IBV_QPT_UD ? ud_masks : rc_masks;
+	const int *masks = qp->qp_type == IBV_QPT_UD ? ud_masks :
+			   qp->qp_type == IBV_QPT_UC ? uc_masks : rc_masks;
 	struct ibv_qp_attr attr = {
 		.port_num = PORT,
 		.qkey = QKEY,

@@ -61,12 +61,14 @@ class Device:
                 return gid
         raise LookupError(f"{self.name} has no IPv{ip_version} address")
 
-    def traffic(self) -> Traffic:
+    def counter(self, name: str) -> int:
         counters = self.port / "hw_counters"
         # ib_core otherwise answers from a cache.
         (counters / "lifespan").write_text("0")
-        return Traffic(int((counters / "sent_pkts").read_text()),
-                       int((counters / "local_requests").read_text()))
+        return int((counters / name).read_text())
+
+    def traffic(self) -> Traffic:
+        return Traffic(self.counter("sent_pkts"), self.counter("local_requests"))
 
     @contextlib.contextmanager
     def forced_onto_wire(self, wire: bool) -> Iterator[None]:
