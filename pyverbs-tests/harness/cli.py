@@ -3,6 +3,7 @@
 
   upstream  rdma-core's vendor-neutral pyverbs tests, unmodified
   own       what hardware and the InfiniBand specification promise a program
+  cgroups   what a tenant is charged, and that it harms only itself; on both links
   limits    every advertised limit, and 2 GiB messages; slow, and needs 8 GiB
 """
 
@@ -54,7 +55,8 @@ def plan(suite: Suite, dev: device.Device, args: argparse.Namespace,
 
 
 @contextlib.contextmanager
-def chosen_link(dev: device.Device, args: argparse.Namespace, verdict: Verdict) -> Iterator[None]:
+def chosen_link(dev: device.Device, suites: list[Suite], args: argparse.Namespace,
+                verdict: Verdict) -> Iterator[None]:
     if not dev.is_softhca:
         print(f"{dev.name} is the kernel's rxe, which has only the wire")
         yield
@@ -68,6 +70,8 @@ def chosen_link(dev: device.Device, args: argparse.Namespace, verdict: Verdict) 
                           after.local_requests - before.local_requests)
     print(f"{dev.name}: {used.packets} packets on the wire, "
           f"{used.local_requests} requests on the local link")
+    if any(suite.on_both_links for suite in suites):
+        return
     if why := link_complaint(used, args.wire, whole_suites=not args.patterns):
         verdict.fail(dev.name, why)
 
@@ -93,7 +97,7 @@ def main() -> int:
 
     verdict = Verdict()
     tests_of = {(job.suite, job.file): tests for job, tests in plans}
-    with chosen_link(dev, args, verdict):
+    with chosen_link(dev, suites, args, verdict):
         for finished in pool.run([job for job, _ in plans], args.width):
             verdict.judge(finished, tests_of[finished.job.suite, finished.job.file])
     if not verdict.total:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The three suites: where their files are, and how those may be run."""
+"""The suites: where their files are, and how those may be run."""
 
 import importlib
 import os
@@ -26,6 +26,10 @@ class Suite:
     slow: tuple[str, ...] = ()
     # Files that change or use up something that belongs to the whole machine.
     alone: tuple[str, ...] = ()
+    # The module that its files share.
+    rig: str = "own.rig"
+    # Its tests choose their own links, and check them.
+    on_both_links: bool = False
 
     @property
     def package(self) -> str:
@@ -49,7 +53,7 @@ class Suite:
         if self.directory == UPSTREAM:
             preload_upstream(device)
         else:
-            importlib.import_module("own.rig")
+            importlib.import_module(self.rig)
 
 
 def preload_upstream(device: Device) -> None:
@@ -73,6 +77,9 @@ SUITES = {suite.name: suite for suite in (
           slow=("test_in_c", "test_transfers", "test_keys", "test_direct_verbs"),
           alone=("test_removal", "test_export_devices", "test_export_races",
                  "test_ticket_devices", "test_ticket_races")),
+    Suite("cgroups", TOP / "cgroups", patience=120, rig="cgroups.rig", on_both_links=True,
+          slow=("test_ownership",),
+          alone=("test_cpu", "test_devices", "test_isolation", "test_memory")),
     Suite("limits", TOP / "limits", patience=1800,
-          alone=("test_in_c", "test_export_races", "test_ticket_races")),
+          alone=("test_in_c", "test_export_races", "test_ticket_races", "test_tenants")),
 )}

@@ -8,6 +8,7 @@ from softhca_vm.tree import KERNELS
 
 VM = "scripts/softhca-vm"
 SERVE = "--peer 'tests/system/run serve'"
+CGROUPS = "pyverbs-tests/run cgroups"
 OLDEST, NEWEST = KERNELS[0], KERNELS[-1]
 
 
@@ -69,6 +70,7 @@ TEST = [
     *(pyverbs("pyverbs", "upstream", *where) for where in EVERYWHERE if where not in OWN),
     system("guests", NEWEST, f"{SERVE} --peer-kernel {OLDEST}"),
     system("interop", OLDEST, f"{SERVE} --peer-kernel {NEWEST} --peer-driver rxe"),
+    *(guest("cgroups", kernel, "", CGROUPS) for kernel in KERNELS),
     Suite("runner", "tests/runner/run"),
     Suite("tools", "tests/tools/run"),
     system("compat", NEWEST, "--driver compat", "every_byte", "rping", "Modules"),
@@ -80,6 +82,7 @@ SLOW = [
     system("native-all", OLDEST),
     *(pyverbs("limits", "limits", *where, alone=True, timeout=7200) for where in EVERYWHERE),
     *(system("compat-all", kernel, "--driver compat") for kernel in KERNELS),
+    *(guest("cgroups-compat", kernel, "--driver compat", CGROUPS) for kernel in KERNELS),
     system("interop", NEWEST, f"{SERVE} --peer-kernel {OLDEST} --peer-driver rxe"),
     Suite("runner-cold", "tests/runner/run cold", alone=True),
 ]
