@@ -6,7 +6,7 @@
 KERNEL ?= 7.3
 VM := scripts/softhca-vm --kernel $(KERNEL)
 
-.PHONY: all demo test test-full lint sim bench help
+.PHONY: all demo test test-full lint sim bench bench-programs help
 # Each of these wants all the CPUs.
 .NOTPARALLEL:
 
@@ -23,8 +23,15 @@ test lint sim:
 test-full:
 	@scripts/softhca-check test slow
 
-bench:
-	@$(VM) -- scripts/softhca-bench
+# Compiled in the toolbox, for a guest would take many times as long over it.
+bench-programs:
+	@$(VM) --build-only
+	@$(VM) --toolbox -- sh -c 'make -s -C $$SOFTHCA_SRC/scripts/softhca_bench O=$$SOFTHCA_BUILD/bench'
+
+# A guest with the drop-in has all three drivers.
+bench: bench-programs
+	@set -f; $(VM) --driver compat --peer 'scripts/softhca-bench --serve &' -- \
+		scripts/softhca-bench $(BENCH)
 
 help:
 	@echo "make            build the modules and the provider"

@@ -1,2 +1,2 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The parts of scripts/softhca-bench that perftest can't measure."""
+"""The benchmark behind scripts/softhca-bench. A module with ROWS says how it measures them."""

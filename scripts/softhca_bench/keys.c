@@ -2,10 +2,12 @@
 /* Samples for keys.py, one a line: a name and a number. It runs on the C tests' rig. */
 #include <sched.h>
 #include <stdio.h>
-#include <time.h>
 
+#include "sample.h"
 #include "tickets.h"
 
+#define LEASES		100000
+#define ROUNDS		3
 #define SLICE_US	25000
 #define SLICES		20
 #define LEASE_SLICES	80
@@ -14,14 +16,6 @@ static struct ibv_qp *requester;
 static struct ibv_mr *source, *target;
 static struct softhcadv_ticket *ticket;
 static struct ibv_cq *ends;
-
-static double now_us(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1e6 + now.tv_nsec / 1e3;
-}
 
 /* next_wc() sleeps, which would count against a driver that completes in the background. */
 static struct ibv_wc spin(struct ibv_cq *cq)

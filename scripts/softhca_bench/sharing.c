@@ -6,13 +6,14 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include <infiniband/softhcadv.h>
 
 #include "rig.h"
+#include "sample.h"
 
+#define PROCESSES	1000
 #define LARGE		(1UL << 30)
 #define SMALL		4096
 #define RIGHTS		(FULL_ACCESS & ~IBV_ACCESS_MW_BIND)
@@ -20,14 +21,6 @@
 #define CHUNKS		(LARGE / CHUNK)
 /* So many imports at once that the allocators' caches don't matter. */
 #define BATCH		20000
-
-static double now_us(void)
-{
-	struct timespec now;
-
-	clock_gettime(CLOCK_MONOTONIC, &now);
-	return now.tv_sec * 1e6 + now.tv_nsec / 1e3;
-}
 
 static int export(struct ibv_mr *mr)
 {
