@@ -6,7 +6,7 @@
 KERNEL ?= 7.3
 VM := scripts/softhca-vm --kernel $(KERNEL)
 
-.PHONY: all demo test test-full lint sim bench bench-programs help
+.PHONY: all demo test test-full lint sim bench bench-programs bench-plots help
 # Each of these wants all the CPUs.
 .NOTPARALLEL:
 
@@ -33,6 +33,9 @@ bench: bench-programs
 	@set -f; $(VM) --driver compat --peer 'scripts/softhca-bench --serve &' -- \
 		scripts/softhca-bench $(BENCH)
 
+bench-plots:
+	cp bench-results/bandwidth.svg bench-results/latency.svg Documentation/
+
 help:
 	@echo "make            build the modules and the provider"
 	@echo "make demo       boot a guest, and move data with rping and ib_write_bw"
@@ -40,5 +43,6 @@ help:
 	@echo "make test-full  those, and the slow ones"
 	@echo "make lint       checkpatch, sparse, shellcheck, flake8 and mypy"
 	@echo "make sim        a long run of the simulator"
-	@echo "make bench      softhca against the kernel's rxe"
+	@echo "make bench      softhca against the kernel's rxe; BENCH=--help tells of its options"
+	@echo "make bench-plots  put the last benchmark's plots in Documentation/"
 	@echo "KERNEL=6.12 chooses the other kernel for make, make demo and make bench."

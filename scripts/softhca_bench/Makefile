@@ -7,12 +7,13 @@ RIG := ../../pyverbs-tests/c
 STAGED := $(SOFTHCA_BUILD)/provider-root/usr
 CFLAGS := -O2 -Wall -Wextra -Werror -D_GNU_SOURCE -I$(RIG) -I$(STAGED)/include
 LDFLAGS := -L$(STAGED)/lib/x86_64-linux-gnu
-ON_RIG := $(addprefix $(O)/,keys sharing)
+ON_RIG := $(addprefix $(O)/,growth keys sharing traffic)
 
 all: $(O)/limits $(ON_RIG)
 
 $(ON_RIG): $(RIG)/rig.c $(wildcard $(RIG)/*.h)
 $(ON_RIG): LDLIBS += -libverbs
+$(O)/traffic: connection.c
 $(O)/keys $(O)/sharing: LDLIBS += -lsofthca
 
 $(O)/%: %.c $(wildcard *.h) Makefile

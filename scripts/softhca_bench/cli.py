@@ -17,14 +17,16 @@ import time
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from . import keys, peer, sharing, speed
+from . import charging, growth, idle, incast, keys, neighbours, peer, sharing, sizes, speed
 from .drivers import DRIVERS, LIMIT
 from .machine import Failure, Unavailable
-from .report import Report
+from .report import Report, platform
 from .rows import Row, number
 from .testbed import Testbed
 
-ROWS = [*speed.ROWS, *sharing.ROWS, *keys.ROWS]
+# Those that leave the kernel much to free come last.
+ROWS = [*speed.ROWS, *sizes.ROWS, *charging.ROWS, *neighbours.ROWS, *incast.ROWS, *idle.ROWS,
+        *sharing.ROWS, *keys.ROWS, *growth.ROWS]
 TURNS = [*DRIVERS, LIMIT]
 CHECKOUT = Path(__file__).resolve().parents[2]
 
@@ -68,7 +70,7 @@ def measure(row: Row, bed: Testbed, report: Report) -> str:
     except Unavailable as reason:
         report.unavailable[row.name, bed.driver] = str(reason)
         return f"not measured: {reason}"
-    except (Failure, OSError, LookupError, ValueError) as error:
+    except (Failure, OSError, ArithmeticError, LookupError, ValueError) as error:
         why = str(error) if isinstance(error, Failure) else repr(error)
         report.failed[row.name, bed.driver] = why
         return f"FAILED: {why}"
@@ -99,5 +101,6 @@ def main() -> int:
             # After each turn, in case the guest doesn't survive the next.
             (args.output / "results.json").write_text(report.json())
             (args.output / "results.md").write_text(report.markdown())
+    sizes.draw(report.figures, platform(), args.output)
     print(f"\n{report.markdown()}\n{report.summary()}")
     return 1 if report.missed() or report.failed else 0

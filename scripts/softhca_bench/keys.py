@@ -7,7 +7,7 @@ deregisters it. On softhca, it arms a use-once key, writes, and polls the key's 
 
 from . import programs
 from .drivers import RXE, SOFTHCA
-from .rows import Figures, Line, Row, Samples, Table, at_least, at_most, number, ratio
+from .rows import Figures, Line, Row, Samples, Table, at_least, at_most, comparison, number, ratio
 from .testbed import Testbed
 
 TABLE = Table("Keys that end", ("median",))
@@ -21,10 +21,6 @@ def measure_transfers(bed: Testbed) -> Samples:
 
 def measure_leases(bed: Testbed) -> Samples:
     return programs.sample(programs.case("keys", "leases", bed.local), 180)
-
-
-def comparison(one: float | None, other: float | None) -> str:
-    return f"{number(one)} µs to {number(other)} µs: {number(ratio(one, other))} times"
 
 
 def judge_transfers(row: Row, figures: Figures) -> list[Line]:

@@ -43,6 +43,10 @@ def ratio(above: float | None, below: float | None) -> float | None:
     return None if above is None or not below else above / below
 
 
+def comparison(one: float | None, other: float | None, unit: str = "µs") -> str:
+    return f"{number(one)} to {number(other)} {unit}: {number(ratio(one, other))} times"
+
+
 def at_least(value: float | None, bound: float, text: str = "at least {}") -> Target:
     return Target(text.format(number(bound)), None if value is None else value >= bound)
 

@@ -1,6 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Samples for sharing.py, one a line: a name and a number. It runs on the C tests' rig. */
-#include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -10,6 +9,7 @@
 
 #include <infiniband/softhcadv.h>
 
+#include "pages.h"
 #include "rig.h"
 #include "sample.h"
 
@@ -77,35 +77,6 @@ CASE(times)
 			print_time("small_us", start, import(small, SMALL));
 		}
 	}
-}
-
-/*
- * The machine's pages that are free, on a CPU's free list, a process's or a
- * file's. The kernel has the rest, whichever allocator it took them from.
- */
-static long pages_outside_the_kernel(void)
-{
-	static const char * const names[] = {
-		"nr_free_pages", "count:", "nr_anon_pages", "nr_file_pages",
-	};
-	int refresh = open("/proc/sys/vm/stat_refresh", O_WRONLY);
-	char line[200], name[200];
-	long count, pages = 0;
-	FILE *zones;
-
-	CHECK_EQ(write(refresh, "1", 1), 1);
-	close(refresh);
-	zones = fopen("/proc/zoneinfo", "r");
-	CHECK(zones);
-	while (fgets(line, sizeof(line), zones)) {
-		if (sscanf(line, "%s %ld", name, &count) != 2)
-			continue;
-		for (size_t i = 0; i < sizeof(names) / sizeof(*names); i++)
-			if (!strcmp(name, names[i]))
-				pages += count;
-	}
-	fclose(zones);
-	return pages;
 }
 
 /* No import is freed, so none can reuse the memory of another. */

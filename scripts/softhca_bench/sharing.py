@@ -9,7 +9,8 @@ from functools import partial
 
 from . import programs
 from .drivers import SOFTHCA
-from .rows import Figures, Line, Row, Samples, Table, Target, at_least, at_most, number, ratio
+from .rows import (Figures, Line, Row, Samples, Table, Target, at_least, at_most, comparison,
+                   number, ratio)
 from .testbed import Testbed
 
 TABLE = Table("Sharing a region", ("median",))
@@ -31,8 +32,7 @@ def judge_crowd(row: Row, figures: Figures) -> list[Line]:
 def judge_times(row: Row, figures: Figures) -> list[Line]:
     register, large, small = (figures.median(row.name, f"{name}_us")
                               for name in ("register", "large", "small"))
-    return [Line([title, f"{number(one)} µs to {number(other)} µs: "
-                         f"{number(ratio(one, other))} times"], [target(ratio(one, other), bound)])
+    return [Line([title, comparison(one, other)], [target(ratio(one, other), bound)])
             for title, one, other, target, bound in (
                 ("time to register 1 GiB, against importing it", register, large, at_least, 100),
                 ("time to import 1 GiB, against 4 KiB", large, small, at_most, 2))]

@@ -4,6 +4,7 @@
 local    one device on the guest's NIC, talking to itself
 wire     two network namespaces with a device in each, joined by veth with an MTU of 9000
 guests   a device in each of two guests, joined by virtio-net with an MTU of 9000
+star     eight namespaces, and a ninth that they send to, each joined to one bridge by veth
 
 Offloads are left as the kernel sets them.
 """
@@ -21,6 +22,7 @@ from .machine import HERE, Machine, Unavailable
 from .peer import Peer
 
 IPERF_PORT = 5201
+SENDERS = 8
 tcp_ports = itertools.count(20000)
 
 
@@ -111,14 +113,27 @@ class Testbed:
         first = new_namespace(1, "198.51.100", f"{second.netdev} netns {second.namespace}")
         return first, configured(second)
 
+    @functools.cached_property
+    def star(self) -> dict[str, Host]:
+        """By their ports on the bridge. The receiver is the first."""
+        HERE.run("ip link add switch up type bridge")
+        hosts = {f"port{n}": new_namespace(n, "203.0.113", f"port{n}")
+                 for n in range(10, 11 + SENDERS)}
+        HERE.run("; ".join(f"ip link set {port} mtu 9000 master switch up" for port in hosts))
+        return hosts
+
+    def unload(self, machine: Machine) -> None:
+        self.loaded.pop(machine, None)
+        self.devices = {bare: host for bare, host in self.devices.items()
+                        if host.machine is not machine}
+        machine.run(UNLOAD)
+
     def load(self, machine: Machine) -> None:
         if self.driver == DROP_IN and os.environ["SOFTHCA_DRIVER"] != "compat":
             raise Unavailable("the drop-in needs a guest with --driver compat")
         if self.loaded.get(machine) != self.driver:
-            self.loaded.pop(machine, None)
-            self.devices = {bare: host for bare, host in self.devices.items()
-                            if host.machine is not machine}
-            machine.run(f"{UNLOAD}\n{DRIVERS[self.driver].load}")
+            self.unload(machine)
+            machine.run(DRIVERS[self.driver].load)
             self.loaded[machine] = self.driver
 
     def with_device(self, host: Host) -> Host:
