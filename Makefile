@@ -6,7 +6,7 @@
 KERNEL ?= 7.3
 VM := scripts/softhca-vm --kernel $(KERNEL)
 
-.PHONY: all demo test test-full lint sim bench help
+.PHONY: all demo test test-full lint sim bench bench-programs bench-plots help
 # Each of these wants all the CPUs.
 .NOTPARALLEL:
 
@@ -23,8 +23,18 @@ test lint sim:
 test-full:
 	@scripts/softhca-check test slow
 
-bench:
-	@$(VM) -- scripts/softhca-bench
+# Compiled in the toolbox, for a guest would take many times as long over it.
+bench-programs:
+	@$(VM) --build-only
+	@$(VM) --toolbox -- sh -c 'make -s -C $$SOFTHCA_SRC/scripts/softhca_bench O=$$SOFTHCA_BUILD/bench'
+
+# A guest with the drop-in has all three drivers.
+bench: bench-programs
+	@set -f; $(VM) --driver compat --peer 'scripts/softhca-bench --serve &' -- \
+		scripts/softhca-bench $(BENCH)
+
+bench-plots:
+	cp bench-results/bandwidth.svg bench-results/latency.svg Documentation/
 
 help:
 	@echo "make            build the modules and the provider"
@@ -33,5 +43,6 @@ help:
 	@echo "make test-full  those, and the slow ones"
 	@echo "make lint       checkpatch, sparse, shellcheck, flake8 and mypy"
 	@echo "make sim        a long run of the simulator"
-	@echo "make bench      softhca against the kernel's rxe"
+	@echo "make bench      softhca against the kernel's rxe; BENCH=--help tells of its options"
+	@echo "make bench-plots  put the last benchmark's plots in Documentation/"
 	@echo "KERNEL=6.12 chooses the other kernel for make, make demo and make bench."
