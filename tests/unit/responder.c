@@ -243,8 +243,8 @@ TEST(responder_starts_a_stalled_read_again_where_it_is_asked_to)
 	start(SHCA_RC);
 	tap_refuse(3, 1);
 	request(SHCA_READ, SHCA_ONLY, PSN(0), 5 * PAIR_MTU);
-	request(SHCA_READ, SHCA_ONLY, PSN(1), 4 * PAIR_MTU);
 	expect_responses(0, 3);
+	request(SHCA_READ, SHCA_ONLY, PSN(1), 4 * PAIR_MTU);
 	expect_responses(1, 5);
 	env_run();
 	EXPECT_SILENCE();
@@ -258,8 +258,8 @@ TEST(responder_answers_an_earlier_duplicate_ahead_of_a_stalled_read)
 	EXPECT_PACKET(SHCA_ATOMIC_ACK, PSN(0));
 	tap_refuse(1, 1);
 	request(SHCA_READ, SHCA_ONLY, PSN(1), 3 * PAIR_MTU);
-	add_one(PSN(0));
 	expect_responses(1, 2);
+	add_one(PSN(0));
 	EXPECT_PACKET(SHCA_ATOMIC_ACK, PSN(0));
 }
 
@@ -272,9 +272,9 @@ TEST(responder_lets_no_request_fail_the_qp_while_it_owes_a_read_its_data)
 	bad.rkey ^= 1;
 	tap_refuse(1, 1);
 	request(SHCA_READ, SHCA_ONLY, PSN(0), 3 * PAIR_MTU);
+	expect_responses(0, 1);
 	/* A probe cuts the reply short. */
 	request(SHCA_READ, SHCA_ONLY, PSN(0), PAIR_MTU);
-	expect_responses(0, 1);
 	expect_responses(0, 1);
 	tap_inject(bad);
 	EXPECT_SILENCE();

@@ -192,6 +192,7 @@ TEST(snapshot_that_was_cut_off_has_only_what_was_copied_before)
 	lend_fill(7, 2 * BLOCK);
 	tap_refuse(1, 1);
 	ask(0, key, 0, 2 * BLOCK);
+	CHECK_EQ(tap_waiting(), 1);
 	shca_ticket_revoke(&ticket->ticket, key);
 	EXPECT_END(key, SOFTHCA_KEY_CUT_OFF);
 	lend_fill(0xee, 2 * BLOCK);
@@ -276,6 +277,7 @@ TEST(read_that_never_gets_memory_for_its_copy_is_cut_off)
 	key = lend(2 * BLOCK);
 	tap_refuse(BLOCK_PACKETS - 1, 1);
 	ask(0, key, 0, 2 * BLOCK);
+	CHECK_EQ(tap_waiting(), BLOCK_PACKETS - 1);
 	env.over_limit = true;
 	expect_data(0, BLOCK_PACKETS, 0);
 	EXPECT_NAK(PSN(BLOCK_PACKETS), SHCA_NAK_ACCESS);

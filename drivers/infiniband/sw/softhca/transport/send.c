@@ -53,7 +53,8 @@ static void await_responses(struct shca_qp *qp)
 	}
 
 	/* A run that back-pressure has cut short has not yet asked for its ACK. */
-	if (req->next_psn == req->unacked_psn || req->engine.paused_until)
+	if (req->next_psn == req->unacked_psn || req->engine.paused_until ||
+	    (req->engine.brief && req->next_wr))
 		return;
 	/* A program that allows no retry gets no probe either. */
 	when = shca_recovery_wait(&req->recovery, qp->attr.timeout, qp->attr.retry_cnt);
