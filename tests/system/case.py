@@ -34,7 +34,7 @@ class Case(unittest.TestCase):
     link = "wire"
 
     def setUp(self):
-        kmsg = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        self.kmsg = kmsg = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
         os.lseek(kmsg, 0, os.SEEK_END)
         self.addCleanup(os.close, kmsg)
         self.addCleanup(lambda: self.assertEqual(complaints(kmsg), [], "in the kernel's log"))

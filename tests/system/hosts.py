@@ -37,10 +37,11 @@ class Host:
     namespace: str | None = None
     peer: str | None = None
     gid_indices: dict = field(default_factory=dict)
+    sysfs: str = "/sys"
 
     @property
     def port(self):
-        return f"/sys/class/infiniband/{self.device}/ports/1"
+        return f"{self.sysfs}/class/infiniband/{self.device}/ports/1"
 
     def start(self, command):
         if self.namespace:
@@ -52,7 +53,7 @@ class Host:
             return job.finish(seconds)
 
     def read_port(self, command):
-        """From outside the namespace, which is quicker. A device is visible in all of them."""
+        """From outside the namespace, which is quicker. self.sysfs shows the device."""
         with Job(f"cd {self.port} && {command}", self.peer) as job:
             return job.finish()
 
@@ -84,7 +85,7 @@ class Host:
         return {name: int(value) for name, value in (line.split(":") for line in text.split())}
 
     def force_wire(self, on):
-        self.run(f"echo {int(on)} > /sys/class/infiniband/{self.device}/force_wire")
+        self.read_port(f"echo {int(on)} > ../../force_wire")
 
 
 HERE = Host(os.environ["SOFTHCA_DEVICE"], os.environ["SOFTHCA_NETDEV"],

@@ -137,7 +137,15 @@ class Modules(Traffic):
         if HERE.device not in hosts.devices():
             HERE.add_device()
 
+    def wait_for_workers(self):
+        """A program's worker thread pins the module until a moment after its last QP has gone."""
+        module = Path("/sys/module/softhca")
+        holders = len(list((module / "holders").iterdir()))
+        eventually(lambda: int((module / "refcnt").read_text()) == holders,
+                   "the workers to end", PROMPT)
+
     def unload(self):
+        self.wait_for_workers()
         # Not "modprobe -r", which would take ib_core and its threads along.
         HERE.run("rmmod softhca" if hosts.NATIVE else "rmmod rdma_rxe softhca", PROMPT)
         self.assertFalse(Path("/sys/module/softhca").exists())
@@ -174,6 +182,7 @@ class Modules(Traffic):
         self.unload()
 
     def test_link_type_loads_the_module(self):
+        self.wait_for_workers()
         HERE.run(f"rdma link delete {HERE.device} && modprobe -r {TOP_MODULE}", PROMPT)
         self.assertFalse(Path("/sys/module/softhca").exists())
         HERE.run("modprobe -a ib_uverbs rdma_ucm")

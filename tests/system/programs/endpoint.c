@@ -60,7 +60,7 @@ union ibv_gid parse_gid(const char *address)
 	return gid;
 }
 
-static struct ibv_context *open_device(const char *name)
+struct ibv_context *open_device(const char *name)
 {
 	struct ibv_device **list = made(ibv_get_device_list(NULL), "list devices");
 	struct ibv_context *context = NULL;
@@ -74,13 +74,19 @@ static struct ibv_context *open_device(const char *name)
 	return context;
 }
 
-static int find_gid(struct endpoint *ep)
+static int find_gid(struct endpoint *ep, const char *address)
 {
-	union ibv_gid gid;
+	union ibv_gid wanted;
 
+	if (!strpbrk(address, ".:")) {
+		if (ibv_query_gid(ep->context, PORT, atoi(address), &ep->gid))
+			err(1, "query GID %s", address);
+		return atoi(address);
+	}
+	wanted = parse_gid(address);
 	for (int index = 0; index < MAX_GIDS; index++)
-		if (!ibv_query_gid(ep->context, PORT, index, &gid) &&
-		    !memcmp(&gid, &ep->gid, sizeof(gid)))
+		if (!ibv_query_gid(ep->context, PORT, index, &ep->gid) &&
+		    !memcmp(&wanted, &ep->gid, sizeof(wanted)))
 			return index;
 	errx(1, "the device has no GID for that address");
 }
@@ -134,8 +140,8 @@ void endpoint_open(struct endpoint *ep, const char *device, const char *address,
 {
 	unsigned int access = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_MW_BIND | REMOTE_ACCESS;
 
-	*ep = (struct endpoint) { .context = open_device(device), .gid = parse_gid(address) };
-	ep->gid_index = find_gid(ep);
+	*ep = (struct endpoint) { .context = open_device(device), .ack_timeout = ACK_TIMEOUT };
+	ep->gid_index = find_gid(ep, address);
 	ep->pd = made(ibv_alloc_pd(ep->context), "allocate a PD");
 	ep->send_cq = made(ibv_create_cq(ep->context, QUEUE_DEPTH, NULL, NULL, 0), "create a CQ");
 	ep->recv_cq = made(ibv_create_cq(ep->context, QUEUE_DEPTH, NULL, NULL, 0), "create a CQ");
@@ -161,7 +167,7 @@ void endpoint_connect(struct endpoint *ep, union ibv_gid gid, uint32_t qpn, uint
 		.max_rd_atomic = RD_ATOMIC,
 		.max_dest_rd_atomic = RD_ATOMIC,
 		.min_rnr_timer = 12,
-		.timeout = ACK_TIMEOUT,
+		.timeout = ep->ack_timeout,
 		.retry_cnt = 7,
 	};
 	int rtr = IBV_QP_STATE, rts = IBV_QP_STATE | IBV_QP_SQ_PSN;
@@ -219,12 +225,8 @@ struct ibv_wc endpoint_wait(struct ibv_cq *cq, uint64_t id)
 	return wc;
 }
 
-void endpoint_close(struct endpoint *ep)
+void endpoint_destroy(struct endpoint *ep)
 {
-	struct ibv_wc wc;
-
-	if (ibv_poll_cq(ep->send_cq, 1, &wc) || ibv_poll_cq(ep->recv_cq, 1, &wc))
-		errx(1, "there is one completion too many");
 	must(ibv_destroy_qp(ep->qp), "destroy the QP");
 	if (ep->ah)
 		must(ibv_destroy_ah(ep->ah), "destroy the AH");
@@ -234,4 +236,13 @@ void endpoint_close(struct endpoint *ep)
 	must(ibv_dealloc_pd(ep->pd), "free the PD");
 	must(ibv_close_device(ep->context), "close the device");
 	free(ep->buffer);
+}
+
+void endpoint_close(struct endpoint *ep)
+{
+	struct ibv_wc wc;
+
+	if (ibv_poll_cq(ep->send_cq, 1, &wc) || ibv_poll_cq(ep->recv_cq, 1, &wc))
+		errx(1, "there is one completion too many");
+	endpoint_destroy(ep);
 }

@@ -9,16 +9,18 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "plan.h"
 
-#define USAGE "usage: exchange -d DEVICE -a ADDRESS -p TCP_PORT [-t rc|uc|ud] [-m MTU]\n" \
-	      "\t[-l MAX_LENGTH | -b BULK_LENGTH] [-n ROUNDS] [-s SEED] [-P FIRST_PSN] [SERVER]"
+#define USAGE "usage: exchange -d DEVICE -a ADDRESS|GID_INDEX -p TCP_PORT|/SOCKET\n" \
+	      "\t[-t rc|uc|ud] [-m MTU] [-T ACK_TIMEOUT] [-l MAX_LENGTH | -b BULK_LENGTH]\n" \
+	      "\t[-n ROUNDS | -u UNTIL_FILE] [-s SEED] [-P FIRST_PSN] [SERVER]"
 
 static struct {
-	const char *device, *address, *port, *server;
-	uint32_t mtu, rounds, seed, psn;
+	const char *device, *address, *port, *server, *until;
+	uint32_t mtu, rounds, seed, psn, ack_timeout;
 } opt = { .mtu = 1024, .rounds = 1 };
 
 static struct menu menu = { .type = IBV_QPT_RC, .max_len = UINT32_MAX };
@@ -31,6 +33,7 @@ struct card {
 	uint32_t rkey;
 	uint32_t window_rkey;
 	bool kernel_rxe;
+	bool enough;
 };
 
 /* Requests go from one side's source area to the other's target area. */
@@ -49,7 +52,7 @@ static void parse_options(int argc, char **argv)
 {
 	int c;
 
-	while ((c = getopt(argc, argv, "d:a:p:t:m:l:b:n:s:P:")) != -1) {
+	while ((c = getopt(argc, argv, "d:a:p:t:m:l:b:n:s:P:u:T:")) != -1) {
 		switch (c) {
 		case 'd':
 			opt.device = optarg;
@@ -86,6 +89,12 @@ static void parse_options(int argc, char **argv)
 		case 'P':
 			opt.psn = strtoul(optarg, NULL, 0);
 			break;
+		case 'u':
+			opt.until = optarg;
+			break;
+		case 'T':
+			opt.ack_timeout = strtoul(optarg, NULL, 0);
+			break;
 		default:
 			errx(2, USAGE);
 		}
@@ -105,7 +114,26 @@ static enum ibv_mtu path_mtu(void)
 	errx(2, "%u is not a path MTU", opt.mtu);
 }
 
-static void open_control(void)
+/* For tests that break the network. The client may be the first to start. */
+static void open_unix_control(void)
+{
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	int fd = socket(AF_UNIX, SOCK_STREAM, 0);
+
+	snprintf(name.sun_path, sizeof(name.sun_path), "%s", opt.port);
+	if (opt.server) {
+		while (connect(fd, (struct sockaddr *)&name, sizeof(name)))
+			usleep(10000);
+		control = fd;
+	} else {
+		control = bind(fd, (struct sockaddr *)&name, sizeof(name)) ?: listen(fd, 1) ?:
+			  accept(fd, NULL, NULL);
+	}
+	if (control < 0)
+		err(1, "the control connection");
+}
+
+static void open_tcp_control(void)
 {
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICHOST }, *ai;
 	int fd, on = 1;
@@ -304,6 +332,20 @@ static unsigned int run_round(uint32_t round)
 	return out.count;
 }
 
+/* With -u, a dot tells of each round. */
+static bool goes_on(uint32_t rounds_done)
+{
+	if (!opt.until)
+		return rounds_done < opt.rounds;
+	if (rounds_done) {
+		putchar('.');
+		fflush(stdout);
+	}
+	ours.enough = !access(opt.until, F_OK);
+	swap_cards();
+	return !ours.enough && !theirs.enough;
+}
+
 int main(int argc, char **argv)
 {
 	unsigned int requests = 0;
@@ -317,13 +359,17 @@ int main(int argc, char **argv)
 	ours.qpn = ep.qp->qp_num;
 	ours.rkey = ep.mr->rkey;
 	ours.kernel_rxe = !strcmp(getenv("SOFTHCA_DRIVER") ?: "", "rxe");
+	ep.ack_timeout = opt.ack_timeout ?: ep.ack_timeout;
 
-	open_control();
+	if (opt.port[0] == '/')
+		open_unix_control();
+	else
+		open_tcp_control();
 	swap_cards();
 	/* The kernel's rxe counts a FLUSH's headers twice in its ICRC, so none gets through. */
 	menu.flushes = !ours.kernel_rxe && !theirs.kernel_rxe;
 	endpoint_connect(&ep, theirs.gid, theirs.qpn, opt.psn, path_mtu());
-	for (uint32_t round = 0; round < opt.rounds; round++)
+	for (uint32_t round = 0; goes_on(round); round++)
 		requests += run_round(round);
 	endpoint_close(&ep);
 	printf("verified %u requests each way\n", requests);

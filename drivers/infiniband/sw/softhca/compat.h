@@ -25,6 +25,16 @@ static inline void shca_backlog_span(int cpu, u32 *head, u32 *tail)
 #endif
 }
 
+/*
+ * In exclusive mode, a new device belongs to the namespace of its interface. 6.12
+ * has no call for that, and 7.3's is at allocation, when the interface can still move.
+ */
+static inline void shca_device_set_net(struct ib_device *ibdev, struct net *net)
+{
+	if (!rdma_dev_access_netns(ibdev, net))
+		write_pnet(&ibdev->coredev.rdma_net, net);
+}
+
 /* ib_core exports these, but declares them in a header that it keeps to itself. */
 void rdma_restrack_new(struct rdma_restrack_entry *res, enum rdma_restrack_type type);
 void rdma_restrack_parent_name(struct rdma_restrack_entry *dst,

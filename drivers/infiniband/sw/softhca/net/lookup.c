@@ -45,6 +45,12 @@ void shca_qpn_release(struct shca_port *port, struct shca_qp *qp)
 		xa_erase(&qps, qp->qpn);
 }
 
+/* Containers that share a device can have the same addresses. */
+static bool listens_in(const struct shca_qp *qp, const struct net *net)
+{
+	return qp->service == SHCA_UD || READ_ONCE(qp->attr.path.net) == net;
+}
+
 /*
  * Return our address @dgid in @net, or NULL, and set *@qp to the QP behind it,
  * which is NULL if there is none or its port is down. Under RCU.
@@ -55,7 +61,7 @@ const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, int if
 	struct shca_qp *found = xa_load(&qps, qpn);
 	const struct shca_gid *gid = NULL;
 
-	if (found)
+	if (found && listens_in(found, net))
 		gid = shca_gid_find(net, dgid, ifindex, shca_hca_port(found->hca));
 	if (!gid) {
 		gid = shca_gid_find(net, dgid, ifindex, NULL);
@@ -74,8 +80,12 @@ bool shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path, u32
 
 	if (READ_ONCE(port->force_wire) || !READ_ONCE(port->up))
 		return false;
-	gid = shca_lookup(port->net, path->route.dgid, path->ifindex, qpn, peer);
+	gid = shca_lookup(path->net, path->route.dgid, path->ifindex, qpn, peer);
 	if (!gid || READ_ONCE(gid->port->force_wire))
+		return false;
+	/* From an address that has gone, the wire carries nothing either. */
+	if ((gid->port != port || !shca_gid_equal(gid->raw, path->route.sgid)) &&
+	    !shca_path_net(port, path))
 		return false;
 	*vlan = gid->vlan;
 	/* Only the wire knows whether another interface's link-local address is on our link. */

@@ -17,11 +17,15 @@ struct shca_port {
 	struct net *net;	/* outlives the port: see socket.c */
 	bool has_ipv6;
 	bool force_wire;
+	struct work_struct rescan;
 
 	/* Written under the RTNL. */
 	struct list_head node;
+	u64 serial;		/* rises in the order in which rdma_cm tries devices */
 	bool up;
+	bool reported_up;
 	bool doomed;
+	bool evicted;
 	u32 mcast_groups;
 	u32 mcast_members;
 
@@ -36,6 +40,7 @@ static inline struct shca_port *shca_hca_port(struct shca_hca *hca)
 /* port.c */
 int shca_ports_init(void);
 void shca_ports_exit(void);
+void shca_ports_make_room(const char *name, const struct net_device *ndev);
 int shca_port_open(struct shca_port *port, struct ib_device *ibdev, struct net_device *ndev);
 int shca_port_enable(struct shca_port *port);
 void shca_port_close(struct shca_port *port);
@@ -44,11 +49,10 @@ void shca_port_close(struct shca_port *port);
 struct shca_gid {
 	struct hlist_node node;
 	u8 raw[SHCA_GID_LEN] __aligned(8);
-	const struct net *net;	/* only ever compared */
+	struct net *net;	/* outlives the GID, if that is hashed */
 	struct shca_port *port;
 	int ifindex;
 	u16 vlan;
-	bool direct;		/* of the port's own interface, not one above it */
 	struct rcu_head rcu;
 };
 
@@ -58,6 +62,7 @@ const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw, int i
 				     const struct shca_port *port);
 int shca_path_set_source(struct shca_port *port, struct shca_path *path,
 			 const struct ib_gid_attr *attr);
+struct net *shca_path_net(const struct shca_port *port, const struct shca_path *path);
 
 /* lookup.c */
 int shca_qpn_reserve(struct shca_port *port, struct shca_qp *qp, bool gsi);

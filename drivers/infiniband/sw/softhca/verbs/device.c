@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Adding and removing a device, under either of its two faces. */
 #include <linux/module.h>
-#include <net/addrconf.h>
 
 #include "verbs/verbs.h"
 
@@ -150,7 +149,7 @@ static const struct uapi_definition native_defs[] = {
 	{}
 };
 
-static void describe(struct shca_device *dev, struct net_device *ndev)
+static void describe(struct shca_device *dev)
 {
 	struct ib_device *ibdev = &dev->ibdev;
 
@@ -159,7 +158,6 @@ static void describe(struct shca_device *dev, struct net_device *ndev)
 	ibdev->phys_port_cnt = 1;
 	ibdev->num_comp_vectors = num_possible_cpus();
 	ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_REQ_NOTIFY_CQ);
-	addrconf_addr_eui48((u8 *)&ibdev->node_guid, ndev->dev_addr);
 
 	ib_set_device_ops(ibdev, &common_ops);
 	if (dev->face == SHCA_FACE_NATIVE) {
@@ -169,6 +167,18 @@ static void describe(struct shca_device *dev, struct net_device *ndev)
 		ib_set_device_ops(ibdev, &dropin_ops);
 		ibdev->uverbs_cmd_mask |= BIT_ULL(IB_USER_VERBS_CMD_POST_SEND);
 	}
+}
+
+static int register_device(struct shca_device *dev, const char *name, struct net_device *ndev)
+{
+	int err = ib_device_set_netdev(&dev->ibdev, ndev, SHCA_PORT_NUM) ?:
+		  ib_register_device(&dev->ibdev, name, NULL);
+
+	/* ib_core's word for it reads "Too many open files in system". */
+	if (err != -ENFILE)
+		return err;
+	netdev_err(ndev, "softhca: the name %s is taken, here or in another namespace\n", name);
+	return -ENOTUNIQ;
 }
 
 /* ib_core removes the device, and ends in dealloc_driver(). */
@@ -181,7 +191,8 @@ int shca_device_add(const char *name, struct net_device *ndev, enum shca_face fa
 	if (!dev)
 		return -ENOMEM;
 	dev->face = face;
-	describe(dev, ndev);
+	describe(dev);
+	shca_ports_make_room(name, ndev);
 
 	hca = &dev->port.hca;
 	xa_init_flags(&hca->keys, XA_FLAGS_ALLOC);
@@ -192,8 +203,7 @@ int shca_device_add(const char *name, struct net_device *ndev, enum shca_face fa
 	dev->port_open = !err;
 
 	if (!err)
-		err = ib_device_set_netdev(&dev->ibdev, ndev, SHCA_PORT_NUM) ?:
-		      ib_register_device(&dev->ibdev, name, NULL);
+		err = register_device(dev, name, ndev);
 	if (err)
 		ib_dealloc_device(&dev->ibdev);
 	return err;
