@@ -72,3 +72,18 @@ const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw, int i
 	}
 	return found;
 }
+
+int shca_path_set_source(struct shca_port *port, struct shca_path *path,
+			 const struct ib_gid_attr *attr)
+{
+	struct net_device *ndev;
+
+	guard(rcu)();
+	ndev = rdma_read_gid_attr_ndev_rcu(attr);
+	/* The port can neither send nor listen for an upper interface in another namespace. */
+	if (IS_ERR(ndev) || !net_eq(dev_net(ndev), port->net))
+		return -EADDRNOTAVAIL;
+	path->ifindex = ndev->ifindex;
+	path->net = port->net;
+	return 0;
+}

@@ -56,6 +56,8 @@ struct shca_gid *shca_gid_add(struct shca_port *port, const struct ib_gid_attr *
 void shca_gid_del(struct shca_gid *gid);
 const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw, int ifindex,
 				     const struct shca_port *port);
+int shca_path_set_source(struct shca_port *port, struct shca_path *path,
+			 const struct ib_gid_attr *attr);
 
 /* lookup.c */
 int shca_qpn_reserve(struct shca_port *port, struct shca_qp *qp, bool gsi);

@@ -44,12 +44,14 @@ struct shca_hca {
 	struct xarray keys;	/* struct shca_key, freed under RCU */
 	struct xarray ahs;	/* struct shca_ah, likewise */
 	u32 mtu;		/* the port's active MTU, in bytes */
+	bool down;		/* the port's link is */
 	struct shca_counters __percpu *counters;
 };
 
 struct shca_path {
 	struct shca_route route;
 	int ifindex;	/* of the interface that has the source address */
+	const void *net;	/* that interface's namespace, which may have gone: only compare it */
 };
 
 /* Never changes once it is in the table. */

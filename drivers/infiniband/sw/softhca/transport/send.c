@@ -41,6 +41,14 @@ static bool issue_requests(struct shca_qp *qp)
 	return false;
 }
 
+/* IBA 9.7.6.1.3 allows four times the timeout. A link that is down gets all of that to return. */
+static u8 ack_timeout(const struct shca_qp *qp)
+{
+	u8 timeout = qp->attr.timeout;
+
+	return timeout && READ_ONCE(qp->hca->down) ? timeout + 2 : timeout;
+}
+
 static void await_responses(struct shca_qp *qp)
 {
 	struct shca_requester *req = &qp->requester;
@@ -57,7 +65,7 @@ static void await_responses(struct shca_qp *qp)
 	    (req->engine.brief && req->next_wr))
 		return;
 	/* A program that allows no retry gets no probe either. */
-	when = shca_recovery_wait(&req->recovery, qp->attr.timeout, qp->attr.retry_cnt);
+	when = shca_recovery_wait(&req->recovery, ack_timeout(qp), qp->attr.retry_cnt);
 	if (when)
 		shca_engine_wake_at(&req->engine, when);
 }

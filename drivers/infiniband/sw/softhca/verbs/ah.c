@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Paths, and the address handles that hold them. The kernel makes AHs in any context. */
 #include <net/ipv6.h>
-#include <rdma/ib_cache.h>
 
 #include "verbs/verbs.h"
 
@@ -11,7 +10,6 @@ int shca_path_from_attr(struct shca_device *dev, const struct rdma_ah_attr *attr
 {
 	const struct ib_global_route *grh = rdma_ah_read_grh(attr);
 	struct shca_route *route = &path->route;
-	struct net_device *ndev;
 
 	*path = (struct shca_path) {
 		.route = {
@@ -29,13 +27,7 @@ int shca_path_from_attr(struct shca_device *dev, const struct rdma_ah_attr *attr
 	if (route->ipv4 != ipv6_addr_v4mapped(shca_gid_addr(route->dgid)))
 		return -EINVAL;
 
-	guard(rcu)();
-	ndev = rdma_read_gid_attr_ndev_rcu(grh->sgid_attr);
-	/* The port can neither send nor listen for an upper interface in another namespace. */
-	if (IS_ERR(ndev) || !net_eq(dev_net(ndev), dev->port.net))
-		return -EADDRNOTAVAIL;
-	path->ifindex = ndev->ifindex;
-	return 0;
+	return shca_path_set_source(&dev->port, path, grh->sgid_attr);
 }
 
 /* Zero tells the stock provider that there are no AH numbers. */
