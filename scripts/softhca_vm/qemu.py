@@ -3,6 +3,7 @@
 
 import contextlib
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -34,6 +35,14 @@ def default_memory(guests: int) -> int:
     return max(512, min(8192, room // (guests + 1) >> 28 << 8))
 
 
+def clock_arguments(accelerator: str) -> list[str]:
+    """An emulated guest reads the host's TSC, and on a busy host can misjudge its rate by far."""
+    # On x86, BogoMIPS are twice that rate in MHz.
+    host = re.search(r" constant_tsc .*?^bogomips\s*: ([\d.]+)",
+                     Path("/proc/cpuinfo").read_text(), re.MULTILINE | re.DOTALL)
+    return [f"tsc_early_khz={float(host[1]) * 500:.0f}"] if host and accelerator == "tcg" else []
+
+
 def escape(value: str | Path) -> str:
     return str(value).replace(",", ",,")
 
@@ -48,7 +57,7 @@ def start(toolbox: Toolbox, kernel: Kernel, accelerator: str, memory: int, files
                 "-no-reboot", "-machine", "q35,sata=off,smbus=off,i8042=off",
                 *ACCELERATORS[accelerator], "-smp", "2", "-m", f"{memory}M", "-serial", "stdio",
                 "-kernel", kernel.image, "-initrd", f"/proc/self/fd/{archive}",
-                "-append", " ".join(KERNEL_ARGUMENTS), *devices]
+                "-append", " ".join(KERNEL_ARGUMENTS + clock_arguments(accelerator)), *devices]
         # In a group of its own, so that Ctrl-C reaches only the runner.
         return subprocess.Popen(tethered(toolbox.command(argv)), env=toolbox.environment(),
                                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
