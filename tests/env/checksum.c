@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The two checksums that the kernel has for the portable code. */
-#include "user_types.h"
+#include "env.h"
 
 #define CRC32_REFLECTED 0xedb88320
 
@@ -20,7 +20,7 @@ static void __constructor make_remainders(void)
 	}
 }
 
-u32 crc32_le(u32 crc, const void *data, size_t len)
+u32 shca_env_crc32(u32 crc, const void *data, u32 len)
 {
 	const u8 *at = data;
 

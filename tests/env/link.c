@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The two links between the nodes, without faults. */
 #include "rig.h"
-#include "wire/icrc.h"
+#include "wire/batch.h"
 
 struct journey {
 	struct list_head node;
@@ -62,25 +62,32 @@ void rig_trace_frame(const char *fate, const struct shca_frame *frame)
 /* A frame with a good ICRC. Without @payload, it carries whatever was in memory. */
 struct shca_frame *rig_forge(const struct shca_pkt *pkt, const void *payload)
 {
-	u32 len = shca_ip_len(pkt->route->ipv4) + shca_pkt_udp_payload(pkt);
-	struct shca_frame *frame = env_frame(NULL, len);
-	u8 *body = shca_pkt_build(frame->data, pkt);
+	u32 size = shca_pkt_udp_payload(pkt);
+	struct shca_frame *frame = env_frame(NULL, shca_ip_len(pkt->route->ipv4) + size);
+	u8 *body;
 
+	frame->len = 0;
+	body = shca_batch_begin_packet(frame, pkt, size);
 	if (payload)
 		memcpy(body, payload, pkt->len);
-	shca_icrc_set(frame->data, len);
+	shca_batch_end_packet(frame, size);
+	shca_batch_close(frame, pkt->route);
 	return frame;
 }
 
-/* Takes over @frame. */
-void rig_receive(struct shca_frame *frame)
+/* Takes over @frame, all of whose packets are for one engine. */
+static void receive(struct shca_frame *frame)
 {
 	struct shca_engine *engine;
 	struct shca_qp *qp = NULL;
 	struct shca_route route;
 	struct shca_pkt pkt;
+	bool parsed;
 
-	if (shca_pkt_parse(frame, &route, &pkt) && shca_icrc_ok(frame->data, frame->len))
+	do {
+		parsed = shca_pkt_parse(frame, &route, &pkt);
+	} while (!parsed && shca_batch_next(frame));
+	if (parsed)
 		qp = find_qp(route.dgid, pkt.dest_qpn);
 	rig_trace_frame(qp ? "arrives" : "discarded", frame);
 	if (!qp) {
@@ -96,6 +103,23 @@ void rig_receive(struct shca_frame *frame)
 	local_bh_enable();
 }
 
+/* Takes over @frame. */
+void rig_receive(struct shca_frame *frame)
+{
+	struct shca_frame rest;
+
+	while (frame->more && shca_batch_split(frame, &rest)) {
+		struct shca_frame *part = env_frame(frame->data, frame->len);
+		u8 *data = part->data;
+
+		*part = *frame;
+		part->data = data;
+		receive(part);
+		*frame = rest;
+	}
+	receive(frame);
+}
+
 static struct shca_frame *end_journey(struct journey *journey)
 {
 	struct shca_frame *frame = journey->frame;
@@ -106,9 +130,22 @@ static struct shca_frame *end_journey(struct journey *journey)
 	return frame;
 }
 
+/* The next packet may come a little early, to share the frame. */
 static void arrive(struct env_event *event)
 {
-	rig_receive(end_journey(container_of(event, struct journey, arrival)));
+	struct shca_frame *frame = end_journey(container_of(event, struct journey, arrival));
+
+	while (rig.merge && !list_empty(&rig.travelling) && rng_percent(&env.rng, rig.merge)) {
+		struct journey *next = list_first_entry(&rig.travelling, struct journey, node);
+		struct shca_frame *both = rig_merge(frame, next->frame);
+
+		if (!both)
+			break;
+		shca_env_frame_free(end_journey(next));
+		shca_env_frame_free(frame);
+		frame = both;
+	}
+	rig_receive(frame);
 }
 
 void rig_deliver_after(struct shca_frame *frame, u64 delay)
@@ -128,28 +165,37 @@ void rig_clear_link(void)
 		shca_env_frame_free(end_journey(journey));
 }
 
-bool shca_env_xmit_ready(struct shca_engine *engine)
+u32 shca_env_xmit_room(struct shca_qp *qp, struct shca_engine *engine,
+		       const struct shca_path *path, u32 size)
 {
-	CHECK(!rig.sending);
-	rig.sending = !rng_percent(&env.rng, rig.unready);
-	return rig.sending;
+	return rng_percent(&env.rng, rig.unready) ? 0 : min(1 + rig.batch, 65000 / size);
 }
 
-void shca_env_xmit_done(struct shca_engine *engine)
+static enum shca_tx_result xmit_packet(struct shca_frame *frame)
 {
-	CHECK(rig.sending);
-	rig.sending = false;
-}
-
-enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *path,
-				  struct shca_frame *frame)
-{
-	CHECK(rig.sending);
 	CHECK(frame->len <= SHCA_MAX_MTU + SHCA_MAX_OVERHEAD);
 	if (rig.xmit)
 		return rig.xmit(frame);
 	rig_deliver_after(frame, RIG_LINK_NS);
 	return SHCA_TX_SENT;
+}
+
+/* A batch is refused whole, though some of its packets may have gone. */
+enum shca_tx_result shca_env_xmit(struct shca_qp *qp, struct shca_engine *engine,
+				  const struct shca_path *path, struct shca_frame *frame)
+{
+	enum shca_tx_result result;
+
+	CHECK(shca_ip_is_ours(frame->data, path->route.ipv4, frame->len));
+	do {
+		result = xmit_packet(rig_segment(frame));
+	} while (result != SHCA_TX_BUSY && shca_batch_next(frame));
+	shca_env_frame_free(frame);
+	return result;
+}
+
+void shca_env_forget_route(struct shca_engine *engine)
+{
 }
 
 bool shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path, u32 qpn,

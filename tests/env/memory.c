@@ -52,7 +52,13 @@ struct shca_frame *env_frame(const void *data, u32 len)
 
 struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len)
 {
-	return rng_percent(&env.rng, env.alloc_failures) ? NULL : env_frame(NULL, len);
+	struct shca_frame *frame;
+
+	if (rng_percent(&env.rng, env.alloc_failures))
+		return NULL;
+	frame = env_frame(NULL, len);
+	frame->len = 0;
+	return frame;
 }
 
 bool shca_env_frame_hold(struct shca_engine *engine, struct shca_frame *frame)

@@ -82,10 +82,11 @@ struct rig {
 	struct rig_ticket *tickets;
 	bool ipv6;
 	bool local;		/* the local link is in use */
-	bool sending;		/* a run has begun */
-	u32 unready;		/* percent of runs that have to wait */
+	u32 unready;		/* percent of frames that have to wait */
+	u32 batch;		/* packets that a frame may hold besides its first */
+	u32 merge;		/* percent of packets that arrive in a batch, where they can */
 	u8 page_shift;		/* of regions to come */
-	/* Takes over each frame that is sent. The default delivers it after RIG_LINK_NS. */
+	/* Takes over each packet that is sent. The default delivers it after RIG_LINK_NS. */
 	enum shca_tx_result (*xmit)(struct shca_frame *frame);
 	/* Called on a CQ's notification and a QP's event. */
 	void (*interrupt)(void);
@@ -129,6 +130,10 @@ void rig_receive(struct shca_frame *frame);
 void rig_deliver_after(struct shca_frame *frame, u64 delay);
 void rig_trace_frame(const char *fate, const struct shca_frame *frame);
 void rig_clear_link(void);
+
+/* offload.c */
+struct shca_frame *rig_segment(const struct shca_frame *batch);
+struct shca_frame *rig_merge(const struct shca_frame *batch, const struct shca_frame *packet);
 
 /* provider.c: user space's side of the rings, which knows only the ABI. */
 struct rxe_send_wqe *rig_fill_send(struct shca_ring *ring, const struct rxe_send_wr *wr,

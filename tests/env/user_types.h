@@ -28,6 +28,7 @@ typedef __s64 s64;
 #define fallthrough		__attribute__((__fallthrough__))
 #define __percpu
 
+#define U16_MAX			UINT16_MAX
 #define U32_MAX			0xffffffffU
 #define U64_MAX			0xffffffffffffffffULL
 #define NSEC_PER_USEC		1000L
@@ -46,11 +47,12 @@ typedef __s64 s64;
 #define min(a, b)	({ __auto_type a_ = (a); __auto_type b_ = (b); a_ < b_ ? a_ : b_; })
 #define max(a, b)	({ __auto_type c_ = (a); __auto_type d_ = (b); c_ > d_ ? c_ : d_; })
 #define max3(a, b, c)		max(max(a, b), c)
+#define min3(a, b, c)		min(min(a, b), c)
 #define min_t(type, a, b)	min((type)(a), (type)(b))
 #define max_t(type, a, b)	max((type)(a), (type)(b))
 #define swap(a, b)		do { __auto_type t_ = (a); (a) = (b); (b) = t_; } while (0)
 
-#define this_cpu_inc(counter)	((counter)++)
+#define this_cpu_add(counter, n) ((counter) += (n))
 #define cpu_to_be32(n)		htobe32(n)
 #define be32_to_cpu(n)		be32toh(n)
 
@@ -96,7 +98,6 @@ UNALIGNED(be, 64)
 UNALIGNED(le, 32)
 
 /* checksum.c */
-u32 crc32_le(u32 crc, const void *data, size_t len);
 __sum16 ip_fast_csum(const void *header, unsigned int words);
 
 #endif /* SHCA_USER_TYPES_H */

@@ -107,7 +107,7 @@ u32 arena_digest(const struct arena *arena)
 		for (u32 i = 0; i < arena->size; i++)
 			if (arena->undefined[i])
 				actual[i] = 0;
-	digest = crc32_le(~0U, actual, arena->size);
+	digest = shca_env_crc32(~0U, actual, arena->size);
 	free(actual);
 	return digest;
 }

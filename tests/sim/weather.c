@@ -102,6 +102,8 @@ void weather_make(void)
 	env.alloc_failures = RNG_PICK(&env.rng, 0, 0, 1, 15);
 	weather.busy = pick_rate();
 	rig.unready = pick_rate();
+	rig.batch = RNG_PICK(&env.rng, 0, 1, 6, 127);
+	rig.merge = RNG_PICK(&env.rng, 0, 50, 100);
 
 	if (happens(75)) {
 		weather.drop = pick_rate();

@@ -109,7 +109,7 @@ TEST(responder_naks_reserved_opcodes)
 		pkt = tap_packet(b, SHCA_SEND, SHCA_ONLY, PSN(0), 8);
 		frame = rig_forge(&pkt, NULL);
 		frame->data[shca_ip_len(true)] = reserved[i];
-		shca_icrc_set(frame->data, frame->len);
+		shca_icrc_set(frame);
 		rig_receive(frame);
 		expect_invalid(PSN(0));
 	}

@@ -25,7 +25,7 @@ static enum shca_tx_result record(struct shca_frame *frame)
 	CHECK(tap.sent++ < ARRAY_SIZE(packets));
 	rig_trace_frame("sent", frame);
 	payload = shca_pkt_parse(frame, &route, &packet->pkt);
-	CHECK(payload && shca_icrc_ok(frame->data, frame->len) && packet->pkt.len <= PAIR_MTU);
+	CHECK(payload && shca_icrc_ok(frame) && packet->pkt.len <= PAIR_MTU);
 	memcpy(packet->payload, payload, packet->pkt.len);
 	packet->pkt.route = NULL;
 	packet->when = env.now;

@@ -168,6 +168,13 @@ TEST(wire_every_opcode_survives_a_round_trip)
 	}
 }
 
+static bool icrc_ok(const u8 *data, u32 len)
+{
+	struct shca_frame frame = { .data = (u8 *)data, .len = len };
+
+	return shca_icrc_ok(&frame);
+}
+
 static void check_built(const struct shca_pkt *pkt, const u8 *vector, u32 len)
 {
 	struct shca_frame *frame = rig_forge(pkt, "hello");
@@ -195,7 +202,7 @@ TEST(wire_frames_are_those_of_scapy)
 	check_built(&pkt, send_ipv6, sizeof(send_ipv6));
 
 	CHECK(parses(foreign_ipv4, sizeof(foreign_ipv4)));
-	CHECK(shca_icrc_ok(foreign_ipv4, sizeof(foreign_ipv4)));
+	CHECK(icrc_ok(foreign_ipv4, sizeof(foreign_ipv4)));
 }
 
 /* The version's four bits are left alone, since they say how to read the rest. */
@@ -208,7 +215,7 @@ static void check_coverage(const u8 *vector, u32 len, const u8 *variant)
 
 		test_context("bit %u", bit);
 		frame[bit / 8] ^= mask;
-		CHECK_EQ(shca_icrc_ok(frame, len), !!(variant[bit / 8] & mask));
+		CHECK_EQ(icrc_ok(frame, len), !!(variant[bit / 8] & mask));
 		frame[bit / 8] ^= mask;
 	}
 }

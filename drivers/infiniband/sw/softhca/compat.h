@@ -58,6 +58,7 @@ static inline void shca_yield(void)
 	cond_resched();
 }
 
+#define SHCA_CRC32_IS_GENERIC IS_ENABLED(CONFIG_CRYPTO_HASH2)
 #define SHCA_WQ_PERCPU 0
 #define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS(DMA_BUF)
 #define SHCA_DMAH_PARAM
@@ -89,6 +90,7 @@ static inline void shca_no_port_event(struct ib_device *ibdev, struct net_device
 {
 }
 
+#define SHCA_CRC32_IS_GENERIC false
 #define SHCA_WQ_PERCPU WQ_PERCPU
 #define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS("DMA_BUF")
 #define SHCA_DMAH_PARAM struct ib_dmah *dmah,

@@ -24,12 +24,18 @@ struct shca_qp;
 struct shca_rq;
 struct shca_ticket;
 
-/* One packet in one piece, from the IP header to the ICRC. */
+/*
+ * A UDP datagram in one piece, from its IP header on. It is one packet, or a
+ * batch of them behind the one header: see wire/batch.h.
+ */
 struct shca_frame {
 	struct list_head node;
 	u8 *data;
 	u32 len;
 	u16 vlan;
+	u16 stride;	/* from one packet's BTH to the next; zero unless it is a batch */
+	u8 index;	/* of the current packet */
+	u8 more;	/* packets to take after that one */
 };
 
 enum shca_tx_result {
@@ -44,6 +50,9 @@ u32 shca_env_random(void);
 /* A pseudorandom function: without @secret, no result says anything of another. */
 u32 shca_env_hash(const u32 secret[4], u32 value);
 
+/* The CRC of Ethernet, without its two inversions. */
+u32 shca_env_crc32(u32 crc, const void *data, u32 len);
+
 /* Charged to whoever made @qp. May return NULL at any time. */
 void *shca_env_alloc(struct shca_qp *qp, size_t size);
 void shca_env_free(void *ptr);
@@ -55,16 +64,22 @@ void shca_env_set_timer(struct shca_engine *engine, u64 when);
 /* Likewise for shca_ticket_expire(), which is called with bottom halves enabled. */
 void shca_env_set_lease(struct shca_ticket *ticket, u64 when);
 
+/* An empty frame with room for @len bytes, or NULL. */
 struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len);
 /* Whether @engine may keep @frame waiting. If so, it counts against it until it is freed. */
 bool shca_env_frame_hold(struct shca_engine *engine, struct shca_frame *frame);
 void shca_env_frame_free(struct shca_frame *frame);
-/* Around each run: whether it can go without overtaking the engine's last one. */
-bool shca_env_xmit_ready(struct shca_engine *engine);
-void shca_env_xmit_done(struct shca_engine *engine);
+/*
+ * How many packets, of @size bytes behind the UDP header, the next frame on @path
+ * may hold. Zero if it would overtake the last one that @engine sent.
+ */
+u32 shca_env_xmit_room(struct shca_qp *qp, struct shca_engine *engine,
+		       const struct shca_path *path, u32 size);
 /* Consumes @frame, whatever the result. */
-enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *path,
-				  struct shca_frame *frame);
+enum shca_tx_result shca_env_xmit(struct shca_qp *qp, struct shca_engine *engine,
+				  const struct shca_path *path, struct shca_frame *frame);
+/* The QP's path changes or ends. */
+void shca_env_forget_route(struct shca_engine *engine);
 /*
  * Whether the local link reaches the end of @path. If so, *@peer is the QP there
  * until the slice ends, or NULL if there is none, and *@vlan its VLAN.

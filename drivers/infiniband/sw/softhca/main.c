@@ -3,6 +3,7 @@
 #include <linux/module.h>
 #include <rdma/rdma_netlink.h>
 
+#include "host/crc.h"
 #include "host/dispatch.h"
 #include "net/socket.h"
 #include "verbs/verbs.h"
@@ -41,6 +42,7 @@ static int __init shca_init(void)
 	err = shca_report_init();
 	if (err)
 		goto exit_devices;
+	shca_crc_init();
 	rdma_link_register(&native_link_ops);
 	return 0;
 
@@ -67,6 +69,7 @@ static void __exit shca_exit(void)
 	shca_processes_exit();
 	shca_rq_watch_exit();
 	shca_dispatch_exit();
+	shca_crc_exit();
 }
 
 module_init(shca_init);

@@ -5,7 +5,6 @@
 
 #include <linux/atomic.h>
 #include <linux/bitops.h>
-#include <linux/crc32.h>
 #include <linux/hrtimer.h>
 #include <linux/list.h>
 #include <linux/log2.h>
@@ -34,6 +33,9 @@ struct shca_env_engine {
 	struct hrtimer timer;
 	int tx_cpu;	/* where its last packet was sent, and its place in that backlog */
 	u32 tx_mark;
+	struct dst_entry *route;	/* under the engine's lock, as are the next two */
+	u32 route_cookie;
+	unsigned long route_expires;	/* in jiffies */
 };
 
 struct shca_env_lease {

@@ -6,8 +6,6 @@
 #include "net/frame.h"
 #include "transport/engine.h"
 
-/* Enough for Ethernet and a VLAN tag. The stack makes more room where it needs it. */
-#define HEADROOM NET_SKB_PAD
 /* Up to this length a frame is free, so that a cgroup that is out of memory still answers. */
 #define UNCHARGED_MAX 256
 /* So that one flooded QP leaves the rest of its tenant's backlog to the others. */
@@ -30,15 +28,14 @@ struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len)
 	struct sk_buff *skb;
 
 	if (engine->env.account && len > UNCHARGED_MAX)
-		skb = alloc_charged(engine->env.account, HEADROOM + len);
+		skb = alloc_charged(engine->env.account, SHCA_HEADROOM + len);
 	else
-		skb = alloc_skb(HEADROOM + len, GFP_ATOMIC | __GFP_NOWARN);
+		skb = alloc_skb(SHCA_HEADROOM + len, GFP_ATOMIC | __GFP_NOWARN);
 	if (!skb)
 		return NULL;
-	skb_reserve(skb, HEADROOM);
+	skb_reserve(skb, SHCA_HEADROOM);
 	frame = shca_skb_frame(skb);
-	frame->data = skb_put(skb, len);
-	frame->len = len;
+	frame->data = skb->data;
 	return frame;
 }
 

@@ -17,6 +17,7 @@ struct shca_port {
 	struct net *net;	/* outlives the port: see socket.c */
 	bool has_ipv6;
 	bool force_wire;
+	bool unbatched;
 
 	/* Written under the RTNL. */
 	struct list_head node;

@@ -1,18 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The wire link, inbound: from the UDP socket to a QP's inbox, in softirq and under RCU. */
+/* The wire link, inbound: from the stack to a QP's inbox, in softirq and under RCU. */
 #include <linux/if_vlan.h>
 #include <net/dst.h>
+#include <net/xfrm.h>
 #include <rdma/ib_addr.h>
 
 #include "host/dispatch.h"
 #include "net/frame.h"
 #include "net/port.h"
-#include "wire/icrc.h"
+#include "wire/batch.h"
+
+/* Whole messages, and no more of them than a brief slice takes. */
+static bool is_small(const struct shca_frame *frame, const struct shca_pkt *first)
+{
+	if (!frame->more)
+		return (first->flags & SHCA_ONLY) == SHCA_ONLY;
+	return first->flags & SHCA_FIRST && shca_batch_ends_message(frame) &&
+	       frame->more * (first->len + SHCA_STEP_COST) < SHCA_BRIEF_BYTES;
+}
 
 /* Give @skb to @qp with nothing attached that an interface or namespace could wait for. */
 static void deliver(struct shca_qp *qp, struct sk_buff *skb, const struct shca_pkt *pkt, u16 vlan)
 {
 	struct shca_frame *frame = shca_skb_frame(skb);
+	bool small = is_small(frame, pkt);
 	struct shca_engine *engine;
 
 	skb_dst_drop(skb);
@@ -22,11 +33,10 @@ static void deliver(struct shca_qp *qp, struct sk_buff *skb, const struct shca_p
 	skb->dev = NULL;
 	frame->vlan = vlan;
 
-	shca_count(qp->hca, SHCA_RCVD_PKTS);
 	engine = shca_qp_deliver(qp, frame, pkt);
 	if (!engine)
 		kfree_skb(skb);
-	else if ((pkt->flags & SHCA_ONLY) == SHCA_ONLY)
+	else if (small)
 		shca_dispatch_small(engine);
 	else
 		shca_env_wake(engine);
@@ -36,22 +46,14 @@ static void deliver(struct shca_qp *qp, struct sk_buff *skb, const struct shca_p
 static void receive_multicast(struct sk_buff *skb, const struct shca_pkt *pkt)
 {
 	struct net_device *ndev = rdma_vlan_dev_real_dev(skb->dev) ?: skb->dev;
-	struct shca_frame *frame = shca_skb_frame(skb);
 	const u8 *mgid = pkt->route->dgid;
 	struct shca_mcast_member *member;
-	bool checked = false;
 
 	hlist_for_each_entry_rcu(member, shca_mcast_bucket(mgid), node) {
 		struct sk_buff *clone;
 
 		if (member->port->ndev != ndev || !shca_gid_equal(member->mgid, mgid))
 			continue;
-		if (!checked && !shca_icrc_ok(frame->data, frame->len)) {
-			shca_count(&member->port->hca, SHCA_RX_ICRC_ERRORS);
-			return;
-		}
-		checked = true;
-
 		clone = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
 		if (clone)
 			deliver(member->qp, clone, pkt, rdma_vlan_dev_vlan_id(skb->dev));
@@ -60,14 +62,14 @@ static void receive_multicast(struct sk_buff *skb, const struct shca_pkt *pkt)
 	}
 }
 
-static void count_at(const struct shca_gid *gid, enum shca_counter counter)
+static void count_at(const struct shca_gid *gid, enum shca_counter counter, u32 count)
 {
 	if (gid)
-		shca_count(&gid->port->hca, counter);
+		shca_count_many(&gid->port->hca, counter, count);
 }
 
-/* Returns whether @skb has been taken. */
-static bool receive(const struct net *net, struct sk_buff *skb)
+/* Takes over @skb, all of whose packets are for one engine. */
+static void receive(const struct net *net, struct sk_buff *skb)
 {
 	struct shca_frame *frame = shca_skb_frame(skb);
 	struct shca_route route = {};
@@ -75,40 +77,92 @@ static bool receive(const struct net *net, struct sk_buff *skb)
 	struct shca_pkt pkt;
 	struct shca_qp *qp;
 
-	if (!shca_pkt_parse(frame, &route, &pkt)) {
-		count_at(shca_gid_find(net, route.dgid, skb->skb_iif, NULL), SHCA_RX_MALFORMED);
-		return false;
+	while (!shca_pkt_parse(frame, &route, &pkt)) {
+		count_at(shca_gid_find(net, route.dgid, skb->skb_iif, NULL), SHCA_RX_MALFORMED, 1);
+		if (!shca_batch_next(frame))
+			goto drop;
 	}
 	if (pkt.dest_qpn == SHCA_MULTICAST_QPN && pkt.service == SHCA_UD) {
 		receive_multicast(skb, &pkt);
-		return false;
+		goto drop;
 	}
 
 	gid = shca_lookup(net, route.dgid, skb->skb_iif, pkt.dest_qpn, &qp);
-	if (!qp) {
-		count_at(gid, SHCA_RX_DROPPED);
-		return false;
+	if (qp) {
+		deliver(qp, skb, &pkt, gid->vlan);
+		return;
 	}
-	if (!shca_icrc_ok(frame->data, frame->len)) {
-		count_at(gid, SHCA_RX_ICRC_ERRORS);
-		return false;
-	}
-	deliver(qp, skb, &pkt, gid->vlan);
-	return true;
+	count_at(gid, SHCA_RX_DROPPED, frame->more + 1);
+drop:
+	kfree_skb(skb);
 }
 
-/* The socket's encap_rcv. skb->data is at the UDP header, and the ICRC needs the IP header. */
+/* The ICRC needs the IP header. */
+static struct shca_frame whole_datagram(const struct sk_buff *skb)
+{
+	return (struct shca_frame) {
+		.data = skb_network_header(skb),
+		.len = skb->len - skb_network_offset(skb),
+	};
+}
+
+/* The socket's encap_rcv. skb->data is at the UDP header. */
 int shca_wire_receive(struct sock *sk, struct sk_buff *skb)
 {
 	if (skb->len > SHCA_MAX_MTU + SHCA_MAX_OVERHEAD || skb_linearize(skb)) {
 		kfree_skb(skb);
 		return 0;
 	}
-	*shca_skb_cb(skb) = (struct shca_skb_cb) {
-		.frame.data = skb_network_header(skb),
-		.frame.len = skb_tail_pointer(skb) - skb_network_header(skb),
-	};
-	if (!receive(sock_net(sk), skb))
-		kfree_skb(skb);
+	*shca_skb_cb(skb) = (struct shca_skb_cb) { .frame = whole_datagram(skb) };
+	receive(sock_net(sk), skb);
 	return 0;
+}
+
+static bool is_our_batch(struct sk_buff *skb, bool ipv4)
+{
+	u32 headers = shca_ip_len(ipv4);
+
+	return skb_is_gso(skb) && skb_shinfo(skb)->gso_type & SKB_GSO_UDP_L4 &&
+	       !skb->encapsulation && pskb_may_pull(skb, headers) &&
+	       shca_ip_is_ours(skb->data, ipv4, skb->len);
+}
+
+static bool policy_allows(struct sk_buff *skb, bool ipv4)
+{
+	return ipv4 ? xfrm4_policy_check(NULL, XFRM_POLICY_IN, skb) :
+		      xfrm6_policy_check(NULL, XFRM_POLICY_IN, skb);
+}
+
+/*
+ * The stack cuts a batch up before it gives it to a tunnel's socket, so this is
+ * the last hook on the way in, behind the firewall. What it leaves goes on to
+ * the socket. skb->data is at the IP header.
+ */
+unsigned int shca_wire_receive_batch(void *unused, struct sk_buff *skb,
+				     const struct nf_hook_state *state)
+{
+	bool ipv4 = state->pf == NFPROTO_IPV4;
+	struct shca_frame frame, rest;
+
+	if (!is_our_batch(skb, ipv4) || !policy_allows(skb, ipv4) ||
+	    skb_orphan_frags_rx(skb, GFP_ATOMIC) || skb_linearize(skb))
+		return NF_ACCEPT;
+	frame = whole_datagram(skb);
+	if (!shca_batch_open(&frame, skb_shinfo(skb)->gso_size))
+		return NF_ACCEPT;
+
+	/* A verdict from user space resumes the hooks in its own context. */
+	local_bh_disable();
+	for (; shca_batch_split(&frame, &rest); frame = rest) {
+		struct sk_buff *part = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
+
+		if (!part)
+			continue;
+		*shca_skb_cb(part) = (struct shca_skb_cb) { .frame = frame };
+		receive(state->net, part);
+	}
+	*shca_skb_cb(skb) = (struct shca_skb_cb) { .frame = frame };
+	receive(state->net, skb);
+	local_bh_enable();
+	return NF_STOLEN;
 }

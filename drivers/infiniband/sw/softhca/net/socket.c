@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A namespace has its sockets for as long as it has a device. */
+/* A namespace has its sockets and hooks for as long as it has a device. */
+#include <linux/netfilter_ipv4.h>
 #include <linux/wait_bit.h>
 #include <net/netns/generic.h>
 
@@ -12,13 +13,49 @@ struct shca_sockets {
 	unsigned int users;
 	struct socket *ipv4;
 	struct socket *ipv6;
+	bool hooked;
 };
 
 static unsigned int net_id;
 /* Every namespace's struct shca_sockets. */
 static DEFINE_MUTEX(sockets_lock);
 
-static int open_socket(struct net *net, u8 family, struct socket **out)
+#ifdef CONFIG_NETFILTER
+static const struct nf_hook_ops hooks[] = {
+	{
+		.hook = shca_wire_receive_batch,
+		.pf = NFPROTO_IPV4,
+		.hooknum = NF_INET_LOCAL_IN,
+		.priority = NF_IP_PRI_LAST,
+	}, {
+		.hook = shca_wire_receive_batch,
+		.pf = NFPROTO_IPV6,
+		.hooknum = NF_INET_LOCAL_IN,
+		.priority = NF_IP_PRI_LAST,
+	},
+};
+
+static bool hook(struct net *net)
+{
+	return !nf_register_net_hooks(net, hooks, ARRAY_SIZE(hooks));
+}
+
+static void unhook(struct net *net)
+{
+	nf_unregister_net_hooks(net, hooks, ARRAY_SIZE(hooks));
+}
+#else
+static bool hook(struct net *net)
+{
+	return false;
+}
+
+static void unhook(struct net *net)
+{
+}
+#endif
+
+static int open_socket(struct net *net, u8 family, bool gro, struct socket **out)
 {
 	/* RoCEv2 senders leave the UDP checksum zero, on IPv6 too. */
 	struct udp_port_cfg port = {
@@ -38,28 +75,38 @@ static int open_socket(struct net *net, u8 family, struct socket **out)
 	if (err)
 		return err;
 	setup_udp_tunnel_sock(net, shca_tunnel_of(sock), &tunnel);
+	udp_assign_bit(GRO_ENABLED, sock->sk, gro);
 	*out = sock;
 	return 0;
 }
 
-static void close_sockets(struct shca_sockets *sockets)
+static void close_sockets(struct net *net, struct shca_sockets *sockets)
 {
 	if (sockets->ipv6)
 		udp_tunnel_sock_release(shca_tunnel_of(sockets->ipv6));
-	udp_tunnel_sock_release(shca_tunnel_of(sockets->ipv4));
+	if (sockets->ipv4)
+		udp_tunnel_sock_release(shca_tunnel_of(sockets->ipv4));
+	if (sockets->hooked)
+		unhook(net);
+	/* No packet is still in rx.c when the module goes. */
+	synchronize_net();
 }
 
+/* Without the hooks, batches come to the sockets packet by packet. */
 static int open_sockets(struct net *net, struct shca_sockets *sockets)
 {
-	int err = open_socket(net, AF_INET, &sockets->ipv4);
+	int err;
 
-	if (err || !IS_ENABLED(CONFIG_IPV6))
-		return err;
-	err = open_socket(net, AF_INET6, &sockets->ipv6);
-	if (err == -EAFNOSUPPORT)
-		return 0;
+	sockets->ipv6 = NULL;
+	sockets->hooked = hook(net);
+	err = open_socket(net, AF_INET, sockets->hooked, &sockets->ipv4);
+	if (!err && IS_ENABLED(CONFIG_IPV6)) {
+		err = open_socket(net, AF_INET6, sockets->hooked, &sockets->ipv6);
+		if (err == -EAFNOSUPPORT)
+			err = 0;
+	}
 	if (err)
-		close_sockets(sockets);
+		close_sockets(net, sockets);
 	return err;
 }
 
@@ -87,9 +134,7 @@ void shca_sockets_put(struct net *net)
 
 	if (--sockets->users)
 		return;
-	close_sockets(sockets);
-	/* No packet is still in shca_wire_receive() when the module goes. */
-	synchronize_net();
+	close_sockets(net, sockets);
 	wake_up_var(sockets);
 }
 

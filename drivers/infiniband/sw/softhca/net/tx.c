@@ -1,116 +1,116 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The wire link, outbound: a finished frame goes through routing, netfilter and tc. */
+#include <linux/udp.h>
 #include <net/ip.h>
-#include <net/ip6_route.h>
+#include <net/ip6_checksum.h>
 #include <net/ipv6.h>
-#include <net/route.h>
+#include <net/udp.h>
 #include <rdma/ib_addr.h>
 
 #include "compat.h"
 #include "net/frame.h"
 #include "net/port.h"
+#include "wire/batch.h"
 
-/*
- * A packet leaves by the interface of its source address, as from an adapter.
- * But the stack delivers to an address of its own only if it is left to choose.
- */
-static int output_interface(const struct shca_port *port, const struct shca_path *path)
-{
-	const u8 *dgid = path->route.dgid;
+/* With all that the stack adds, a batch fills no more than 64 KiB. */
+#define BATCH_BYTES SKB_WITH_OVERHEAD(SZ_64K - SHCA_HEADROOM)
 
-	if (ipv6_addr_type(shca_gid_addr(dgid)) & IPV6_ADDR_LINKLOCAL)
-		return path->ifindex;
-	return shca_gid_find(port->net, dgid, 0, NULL) ? 0 : path->ifindex;
-}
-
-static struct dst_entry *route_ipv4(struct net *net, const struct shca_route *route, int oif)
-{
-	struct flowi4 flow;
-	struct rtable *rt;
-
-	flowi4_init_output(&flow, oif, 0, route->tclass & INET_DSCP_MASK, RT_SCOPE_UNIVERSE,
-			   IPPROTO_UDP, 0, shca_gid_addr(route->dgid)->s6_addr32[3],
-			   shca_gid_addr(route->sgid)->s6_addr32[3], htons(SHCA_UDP_PORT),
-			   htons(route->sport), sock_net_uid(net, NULL));
-	rt = ip_route_output_key(net, &flow);
-	return IS_ERR(rt) ? ERR_CAST(rt) : &rt->dst;
-}
-
-static struct dst_entry *route_ipv6(struct net *net, const struct shca_route *route, int oif)
-{
-	struct flowi6 flow = {
-		.flowi6_oif = oif,
-		.flowi6_proto = IPPROTO_UDP,
-		.saddr = *shca_gid_addr(route->sgid),
-		.daddr = *shca_gid_addr(route->dgid),
-		.flowlabel = ip6_make_flowinfo(route->tclass, htonl(route->flow_label)),
-		.fl6_sport = htons(route->sport),
-		.fl6_dport = htons(SHCA_UDP_PORT),
-	};
-
-	return ip6_dst_lookup_flow(net, NULL, &flow, NULL);
-}
-
-static struct dst_entry *route(const struct shca_port *port, const struct shca_path *path)
-{
-	int oif = output_interface(port, path);
-
-	if (!READ_ONCE(port->up))
-		return ERR_PTR(-ENETDOWN);
-	if (path->route.ipv4)
-		return route_ipv4(port->net, &path->route, oif);
-	if (IS_ENABLED(CONFIG_IPV6) && port->has_ipv6)
-		return route_ipv6(port->net, &path->route, oif);
-	return ERR_PTR(-EAFNOSUPPORT);
-}
+static_assert(SHCA_BATCH_PACKETS <= UDP_MAX_SEGMENTS);
 
 /*
  * lo and veth queue a packet on the sending CPU. An engine that moved to another
  * CPU would overtake its own packets there, and UC and UD can't recover from
  * that. So it waits for the old queue to pass its mark, as RFS does for a flow.
  */
-bool shca_env_xmit_ready(struct shca_engine *engine)
+static bool would_overtake(const struct shca_env_engine *env)
 {
-	struct shca_env_engine *env = &engine->env;
 	u32 head, tail;
 
 	if (env->tx_cpu == smp_processor_id())
-		return true;
+		return false;
 	shca_backlog_span(env->tx_cpu, &head, &tail);
-	return tail - env->tx_mark >= tail - head;
+	return tail - env->tx_mark < tail - head;
 }
 
-void shca_env_xmit_done(struct shca_engine *engine)
+static void leave_mark(struct shca_env_engine *env)
 {
-	struct shca_env_engine *env = &engine->env;
 	u32 head;
 
 	env->tx_cpu = smp_processor_id();
 	shca_backlog_span(env->tx_cpu, &head, &env->tx_mark);
 }
 
-enum shca_tx_result shca_env_xmit(struct shca_hca *hca, const struct shca_path *path,
-				  struct shca_frame *frame)
+/* The interface's own limits count, since tc sees a batch before the stack cuts it to those. */
+u32 shca_env_xmit_room(struct shca_qp *qp, struct shca_engine *engine,
+		       const struct shca_path *path, u32 size)
 {
-	struct shca_port *port = shca_hca_port(hca);
+	u32 headers = shca_ip_len(path->route.ipv4), bytes;
+	const struct net_device *ndev;
+	struct dst_entry *dst;
+
+	if (would_overtake(&engine->env))
+		return 0;
+	if (qp->service != SHCA_RC || READ_ONCE(shca_hca_port(qp->hca)->unbatched))
+		return 1;
+	dst = shca_route_get(qp, engine, path);
+	/* The stack would fragment a batch's packets, where it refuses a single one. */
+	if (!dst || headers + size > dst_mtu(dst))
+		return 1;
+
+	ndev = READ_ONCE(dst->dev);
+	bytes = path->route.ipv4 ? READ_ONCE(ndev->gso_ipv4_max_size) :
+				   READ_ONCE(ndev->gso_max_size);
+	bytes = min_t(u32, bytes, BATCH_BYTES);
+	if (bytes <= LL_MAX_HEADER + headers + size)
+		return 1;
+	return clamp_t(u32, READ_ONCE(ndev->gso_max_segs), 1,
+		       (bytes - LL_MAX_HEADER - headers) / size);
+}
+
+/* Segmentation needs a real UDP checksum, where a single packet leaves it zero. */
+static void ask_for_segmentation(struct sk_buff *skb, const struct shca_frame *frame)
+{
+	u32 len = skb->len - skb_transport_offset(skb);
+
+	skb_shinfo(skb)->gso_type = SKB_GSO_UDP_L4;
+	skb_shinfo(skb)->gso_size = frame->stride;
+	skb_shinfo(skb)->gso_segs = frame->more + 1;
+	skb->ip_summed = CHECKSUM_PARTIAL;
+	skb->csum_start = skb_transport_header(skb) - skb->head;
+	skb->csum_offset = offsetof(struct udphdr, check);
+	if (shca_ip_is_v4(frame->data))
+		udp_hdr(skb)->check = ~udp_v4_check(len, ip_hdr(skb)->saddr, ip_hdr(skb)->daddr, 0);
+	else
+		udp_hdr(skb)->check = ~udp_v6_check(len, &ipv6_hdr(skb)->saddr,
+						    &ipv6_hdr(skb)->daddr, 0);
+}
+
+enum shca_tx_result shca_env_xmit(struct shca_qp *qp, struct shca_engine *engine,
+				  const struct shca_path *path, struct shca_frame *frame)
+{
+	struct dst_entry *dst = shca_route_get(qp, engine, path);
+	struct net *net = shca_hca_port(qp->hca)->net;
 	struct sk_buff *skb = shca_frame_skb(frame);
-	struct dst_entry *dst = route(port, path);
 	int ret;
 
-	if (IS_ERR(dst)) {
+	if (!dst) {
 		kfree_skb(skb);
 		return SHCA_TX_LOST;
 	}
-	memset(skb->cb, 0, sizeof(skb->cb));
-	skb_dst_set(skb, dst);
+	skb_put(skb, frame->len);
+	skb_dst_set_noref(skb, dst);
 	skb_reset_network_header(skb);
 	skb_set_transport_header(skb, shca_ip_len(path->route.ipv4) - SHCA_UDP_LEN);
+	if (frame->more)
+		ask_for_segmentation(skb, frame);
+	memset(skb->cb, 0, sizeof(skb->cb));
 
 	/* With no socket, the stack loops multicast back to our own members. */
 	if (IS_ENABLED(CONFIG_IPV6) && !path->route.ipv4)
-		ret = ip6_local_out(port->net, NULL, skb);
+		ret = ip6_local_out(net, NULL, skb);
 	else
-		ret = ip_local_out(port->net, NULL, skb);
+		ret = ip_local_out(net, NULL, skb);
+	leave_mark(&engine->env);
 
 	if (ret == NET_XMIT_DROP || ret == -ENOBUFS || ret == -ENOMEM) {
 		/* Our own members have had their copy, and another try would double it. */

@@ -2,6 +2,7 @@
 /* Who runs an engine and when, and the frames that wait for it. */
 #include "caps.h"
 #include "transport/engine.h"
+#include "wire/batch.h"
 
 #define PENDING_WORK	BIT(0)
 #define PENDING_TIMER	BIT(1)
@@ -12,6 +13,7 @@
 void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engine *engine))
 {
 	engine->slice = slice;
+	engine->batch_max = SHCA_BATCH_PACKETS;
 	spin_lock_init(&engine->inbox.lock);
 	INIT_LIST_HEAD(&engine->inbox.frames);
 }
@@ -163,6 +165,14 @@ struct shca_frame *shca_inbox_pop(struct shca_inbox *inbox)
 	WRITE_ONCE(inbox->count, inbox->count - 1);
 	spin_unlock(&inbox->lock);
 	return frame;
+}
+
+void shca_inbox_put_back(struct shca_inbox *inbox, struct shca_frame *frame)
+{
+	spin_lock(&inbox->lock);
+	list_add(&frame->node, &inbox->frames);
+	WRITE_ONCE(inbox->count, inbox->count + 1);
+	spin_unlock(&inbox->lock);
 }
 
 void shca_frames_free(struct list_head *frames)

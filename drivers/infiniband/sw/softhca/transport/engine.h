@@ -44,6 +44,7 @@ struct shca_engine {
 	bool brief;		/* this slice leaves bulk work to the next */
 	bool expired;		/* the timer fired before this slice */
 	u8 refusals;		/* by the local stack, in a row */
+	u8 batch_max;		/* packets; a queue that refuses a batch may take a smaller one */
 	u64 timer_at;
 	u64 paused_until;	/* nothing is sent before then */
 	struct shca_inbox inbox;
@@ -64,6 +65,7 @@ void shca_engine_pause(struct shca_engine *engine, u64 ns);
 
 bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame);
 struct shca_frame *shca_inbox_pop(struct shca_inbox *inbox);
+void shca_inbox_put_back(struct shca_inbox *inbox, struct shca_frame *frame);
 void shca_inbox_purge(struct shca_inbox *inbox);
 void shca_inbox_close(struct shca_inbox *inbox);
 void shca_frames_free(struct list_head *frames);

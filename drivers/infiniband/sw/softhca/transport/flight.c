@@ -111,6 +111,17 @@ void shca_flight_retire(struct shca_qp *qp)
 	}
 }
 
+/* Send on from @psn, which is not acknowledged. */
+void shca_flight_go_back(struct shca_qp *qp, u32 psn)
+{
+	struct shca_swr *wr = shca_flight_oldest(qp);
+
+	while (wr && wr->started && !shca_psn_before(psn, shca_swr_end(wr)))
+		wr = shca_flight_after(qp, wr);
+	qp->requester.next_psn = psn;
+	qp->requester.next_wr = wr;
+}
+
 /* Send on from the oldest packet that is not acknowledged. */
 void shca_flight_rewind(struct shca_qp *qp)
 {

@@ -61,9 +61,14 @@ struct shca_ah {
 	struct rcu_head rcu;
 };
 
+static inline void shca_count_many(struct shca_hca *hca, enum shca_counter counter, u32 count)
+{
+	this_cpu_add(hca->counters->value[counter], count);
+}
+
 static inline void shca_count(struct shca_hca *hca, enum shca_counter counter)
 {
-	this_cpu_inc(hca->counters->value[counter]);
+	shca_count_many(hca, counter, 1);
 }
 
 #endif /* SHCA_TRANSPORT_HCA_H */

@@ -2,6 +2,7 @@
 /* The states of a QP (IBA 10.3), and the ways in from outside. */
 #include "transport/requester.h"
 #include "transport/responder.h"
+#include "wire/icrc.h"
 
 /*
  * @qp was zeroed, and has its identity, queues and CQs. @swr and @rwr have room
@@ -55,6 +56,8 @@ static void finish_flushing(struct shca_qp *qp)
 static void enter_state(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
 {
 	WRITE_ONCE(qp->state, to);
+	shca_env_forget_route(&qp->requester.engine);
+	shca_env_forget_route(&qp->responder.engine);
 
 	if (to == IB_QPS_RESET)
 		reset(qp);
@@ -145,9 +148,9 @@ int shca_qp_doorbell(struct shca_qp *qp)
 }
 
 /*
- * Queue @frame, which parsed as @pkt and has a good ICRC. Returns the engine to
- * run, or NULL if the frame stays the caller's. Bottom halves are disabled, and
- * the caller keeps @qp from being freed.
+ * Queue @frame, whose first packet parsed as @pkt and whose others are for the
+ * same engine. Returns that, or NULL if the frame stays the caller's. Bottom
+ * halves are disabled, and the caller keeps @qp from being freed.
  */
 struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame,
 				    const struct shca_pkt *pkt)
@@ -158,8 +161,28 @@ struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame
 	/* The engine checks again, under its lock. This spares its owner a stranger's packets. */
 	if (data_race(shca_qp_accepts(qp, pkt)) && shca_engine_push(engine, frame))
 		return engine;
-	shca_count(qp->hca, SHCA_RX_DROPPED);
+	shca_count_many(qp->hca, SHCA_RX_DROPPED, frame->more + 1);
 	return NULL;
+}
+
+/* Whether the current packet of @frame is well formed and for @qp. If not, it is counted. */
+bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct shca_route *route,
+		   struct shca_pkt *pkt, struct shca_cursor *payload)
+{
+	*payload = shca_cursor_plain(shca_pkt_parse(frame, route, pkt), 0);
+	if (payload->buf && shca_qp_accepts(qp, pkt))
+		return true;
+	shca_count(qp->hca, payload->buf ? SHCA_RX_DROPPED : SHCA_RX_MALFORMED);
+	return false;
+}
+
+/* Last before a packet has any effect. The engines do this, so that the receiver pays for it. */
+bool shca_qp_verify(struct shca_qp *qp, const struct shca_frame *frame)
+{
+	bool ok = shca_icrc_ok(frame);
+
+	shca_count(qp->hca, ok ? SHCA_RCVD_PKTS : SHCA_RX_ICRC_ERRORS);
+	return ok;
 }
 
 /* Whether @pkt comes from where @qp listens (IBA 9.6.1). */

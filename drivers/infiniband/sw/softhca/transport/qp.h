@@ -10,7 +10,7 @@
 #include "transport/engine.h"
 #include "transport/hca.h"
 #include "transport/recovery.h"
-#include "wire/packet.h"
+#include "transport/segment.h"
 
 /* Changed under both engines' locks, so either is enough to read it. */
 struct shca_qp_attr {
@@ -48,6 +48,11 @@ struct shca_requester {
 	bool gone_back;			/* since the last progress */
 	bool draining;
 	struct shca_recovery recovery;
+
+	/* Requests of one packet share a frame. */
+	struct shca_outbox outbox;
+	u32 outbox_psn;
+	u32 outbox_guess;		/* how many the next will hold */
 };
 
 struct shca_snapshot;
@@ -142,6 +147,9 @@ struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame
 
 /* For the engines. */
 bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt);
+bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct shca_route *route,
+		   struct shca_pkt *pkt, struct shca_cursor *payload);
+bool shca_qp_verify(struct shca_qp *qp, const struct shca_frame *frame);
 bool shca_qp_fail(struct shca_qp *qp, enum ib_qp_state to);
 void shca_qp_report(struct shca_qp *qp, enum ib_event_type event);
 void shca_qp_complete(struct shca_qp *qp, struct shca_cq *cq, struct shca_cqe *cqe);

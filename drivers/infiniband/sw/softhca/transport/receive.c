@@ -7,8 +7,8 @@
  * READ's data is going out, later requests are held.
  */
 #include "transport/responder.h"
-#include "transport/segment.h"
 #include "transport/snapshot.h"
+#include "wire/batch.h"
 
 #define NO_MEMORY_PAUSE_NS NSEC_PER_MSEC
 
@@ -80,7 +80,8 @@ static bool comes_too_early(const struct shca_qp *qp, const struct shca_pkt *pkt
 	return resp->owes_data && !reply_is_urgent(resp) && shca_psn_diff(pkt->psn, resp->psn) >= 0;
 }
 
-static void handle_frame(struct shca_qp *qp, struct shca_frame *frame)
+/* Returns false if the current packet of @frame has to wait for the reply to go. */
+static bool take_request(struct shca_qp *qp, const struct shca_frame *frame)
 {
 	struct shca_responder *resp = &qp->responder;
 	bool behind_reply = reply_is_urgent(resp);
@@ -88,29 +89,41 @@ static void handle_frame(struct shca_qp *qp, struct shca_frame *frame)
 	struct shca_reply reply;
 	struct shca_route route;
 	struct shca_pkt pkt;
-	bool wanted;
-
-	payload = shca_cursor_plain(shca_pkt_parse(frame, &route, &pkt), 0);
-	wanted = payload.buf && shca_qp_accepts(qp, &pkt) && !comes_too_early(qp, &pkt);
-	if (wanted && (!behind_reply || overtakes_reply(qp, &pkt))) {
-		shca_engine_charge(&resp->engine, pkt.len);
-		if (shca_respond(qp, &pkt, &payload, &reply, false)) {
-			resp->reply = reply;
-			resp->replying = true;
-			/* It has gone back, so what we hold will come again. */
-			if (behind_reply)
-				drop_held(resp);
-		}
-		shca_env_frame_free(frame);
-		return;
-	}
 
 	shca_engine_charge(&resp->engine, 0);
-	if (wanted && resp->held_count < SHCA_INBOX_FRAMES) {
-		list_add_tail(&frame->node, &resp->held);
+	if (!shca_qp_parse(qp, frame, &route, &pkt, &payload))
+		return true;
+	if (comes_too_early(qp, &pkt)) {
+		shca_count(qp->hca, SHCA_RX_DROPPED);
+		return true;
+	}
+	if (behind_reply && !overtakes_reply(qp, &pkt))
+		return false;
+
+	resp->engine.budget -= pkt.len;
+	if (shca_qp_verify(qp, frame) && shca_respond(qp, &pkt, &payload, &reply, false)) {
+		resp->reply = reply;
+		resp->replying = true;
+		/* It has gone back, so what we hold will come again. */
+		if (behind_reply)
+			drop_held(resp);
+	}
+	return true;
+}
+
+/* What is left of a batch is held too, ahead of all that came after it. */
+static void handle_frame(struct shca_qp *qp, struct shca_frame *frame)
+{
+	struct shca_responder *resp = &qp->responder;
+	bool is_oldest = !reply_is_urgent(resp);
+
+	if (take_request(qp, frame) && !shca_batch_next(frame)) {
+		shca_env_frame_free(frame);
+	} else if (resp->held_count < SHCA_INBOX_FRAMES) {
+		list_add(&frame->node, is_oldest ? &resp->held : resp->held.prev);
 		resp->held_count++;
 	} else {
-		shca_count(qp->hca, SHCA_RX_DROPPED);
+		shca_count_many(qp->hca, SHCA_RX_DROPPED, frame->more + 1);
 		shca_env_frame_free(frame);
 	}
 }

@@ -2,7 +2,6 @@
 /* Starting a request, and handing it run by run to one of the two links. */
 #include "transport/requester.h"
 #include "transport/responder.h"
-#include "transport/segment.h"
 #include "transport/snapshot.h"
 #include "transport/ticket.h"
 
@@ -191,14 +190,60 @@ static bool fit_window(struct shca_qp *qp, const struct shca_swr *wr, struct shc
 	return run->verb != SHCA_READ || limit_reread(qp, wr, run, window - outstanding);
 }
 
+/* Send the requests that share a frame. If it is refused, they are the next to go again. */
+bool shca_request_dispatch(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+	u32 count = req->outbox.count;
+
+	if (!count)
+		return true;
+	/* Room is costly, and is wasted if the next request is of another size. */
+	req->outbox_guess = 2 * count;
+	if (!shca_outbox_send(&req->outbox)) {
+		shca_flight_go_back(qp, req->outbox_psn);
+		return false;
+	}
+	shca_recovery_sent(&req->recovery, req->outbox_psn);
+	return true;
+}
+
+static u32 requests_left(struct shca_qp *qp, struct shca_swr *wr)
+{
+	u32 resent = shca_flight_after(qp, wr) ? qp->requester.in_flight_count : 0;
+
+	return 1 + resent + shca_ring_waiting(&qp->sq.ring);
+}
+
+static bool share_frame(struct shca_qp *qp, struct shca_swr *wr, const struct shca_pkt *pkt,
+			struct shca_cursor *payload)
+{
+	struct shca_requester *req = &qp->requester;
+
+	if (!shca_outbox_takes(&req->outbox, pkt) && !shca_request_dispatch(qp))
+		return false;
+	if (!req->outbox.count)
+		req->outbox_psn = req->next_psn;
+	if (shca_outbox_add(&req->outbox, pkt, payload,
+			    min(req->outbox_guess, requests_left(qp, wr))))
+		advance(qp, wr, pkt, 1);
+	return true;
+}
+
 static bool send_on_wire(struct shca_qp *qp, struct shca_swr *wr, const struct shca_path *path,
 			 struct shca_pkt *run, struct shca_cursor *payload)
 {
 	struct shca_requester *req = &qp->requester;
 	u32 sent;
 
-	if (qp->service == SHCA_RC && !fit_window(qp, wr, run))
-		return false;
+	if (qp->service == SHCA_RC) {
+		if (!fit_window(qp, wr, run))
+			return false;
+		if (run->npkts == 1)
+			return share_frame(qp, wr, run, payload);
+		if (!shca_request_dispatch(qp))
+			return false;
+	}
 	sent = shca_send_run(qp, &req->engine, path, run, payload);
 	if (qp->service == SHCA_RC && sent == run->npkts)
 		shca_recovery_sent(&req->recovery, req->next_psn + sent - 1);

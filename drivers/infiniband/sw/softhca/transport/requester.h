@@ -15,11 +15,13 @@ struct shca_swr *shca_flight_add(struct shca_qp *qp);
 void shca_flight_complete(struct shca_qp *qp, enum ib_wc_status status);
 void shca_flight_fail(struct shca_qp *qp, enum ib_wc_status status);
 void shca_flight_retire(struct shca_qp *qp);
+void shca_flight_go_back(struct shca_qp *qp, u32 psn);
 void shca_flight_rewind(struct shca_qp *qp);
 void shca_flight_drop(struct shca_qp *qp);
 
 /* request.c: what goes out */
 bool shca_request_step(struct shca_qp *qp, struct shca_swr *wr);
+bool shca_request_dispatch(struct shca_qp *qp);
 
 /* response.c: what comes back, or doesn't */
 void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,

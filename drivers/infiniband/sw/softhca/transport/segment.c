@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Cutting a run into frames, and bearing with a local stack that is full. */
-#include "transport/segment.h"
-#include "wire/icrc.h"
+/* Cutting runs into frames, and bearing with a local stack that is full. */
+#include "transport/qp.h"
+#include "wire/batch.h"
 
 /* Pauses double from 125 us to 4 ms, and come to about a quarter of a second. */
 #define PAUSE_NS	(125 * NSEC_PER_USEC)
@@ -11,47 +11,111 @@
 #define OVERTAKE_PAUSE_NS (50 * NSEC_PER_USEC)
 
 /*
- * A packet that the local stack refuses is offered again after a pause. A
- * stack that refuses for too long is a broken link: from then on its refusals
- * are losses, so that RC times out and the other services complete.
+ * Packets that the local stack refuses are offered again after a pause. A stack
+ * that refuses for too long is a broken link: from then on its refusals are
+ * losses, so that RC times out and the other services complete.
  */
-static bool counts_as_sent(struct shca_qp *qp, struct shca_engine *engine,
-			   enum shca_tx_result result)
+static bool counts_as_sent(struct shca_outbox *box, u32 count, enum shca_tx_result result)
 {
+	struct shca_engine *engine = box->engine;
+	struct shca_hca *hca = box->qp->hca;
+
 	if (result == SHCA_TX_SENT) {
 		engine->refusals = 0;
-		shca_count(qp->hca, SHCA_SENT_PKTS);
+		if (count == engine->batch_max && count < SHCA_BATCH_PACKETS)
+			engine->batch_max++;
+		shca_count_many(hca, SHCA_SENT_PKTS, count);
 		return true;
 	}
 	if (result == SHCA_TX_LOST || engine->refusals == REFUSALS_MAX) {
-		shca_count(qp->hca, SHCA_TX_DROPPED);
+		shca_count_many(hca, SHCA_TX_DROPPED, count);
 		return true;
 	}
-	shca_count(qp->hca, SHCA_TX_REFUSED);
+	shca_count_many(hca, SHCA_TX_REFUSED, count);
 	shca_engine_pause(engine, PAUSE_NS << min_t(u8, engine->refusals, PAUSE_DOUBLINGS));
 	engine->refusals++;
+	if (count > 1)
+		engine->batch_max = count / 2;
 	return false;
 }
 
-static bool send_packet(struct shca_qp *qp, struct shca_engine *engine,
-			const struct shca_path *path, const struct shca_pkt *pkt,
-			struct shca_cursor *payload)
+/* Only RC is batched: the stack may drop part of a batch, and doesn't say which. */
+static bool find_room(struct shca_outbox *box, u32 size, u32 expected)
 {
-	u32 len = shca_ip_len(path->route.ipv4) + shca_pkt_udp_payload(pkt);
-	struct shca_frame *frame = shca_env_frame_alloc(engine, len);
-	struct shca_cursor body;
-
-	shca_engine_charge(engine, pkt->len);
-	if (!frame)
-		return counts_as_sent(qp, engine, SHCA_TX_BUSY);
-
-	body = shca_cursor_plain(shca_pkt_build(frame->data, pkt), 0);
-	if (!shca_copy(&body, payload, pkt->len)) {
-		shca_env_frame_free(frame);
+	box->room = shca_env_xmit_room(box->qp, box->engine, box->path, size);
+	if (!box->room) {
+		shca_engine_pause(box->engine, OVERTAKE_PAUSE_NS);
 		return false;
 	}
-	shca_icrc_set(frame->data, len);
-	return counts_as_sent(qp, engine, shca_env_xmit(qp->hca, path, frame));
+	box->room = min3(box->room, expected,
+			 box->qp->service == SHCA_RC ? (u32)box->engine->batch_max : 1U);
+
+	/* A batch takes contiguous pages, which may be short when single ones are not. */
+	do {
+		box->frame = shca_env_frame_alloc(box->engine, shca_ip_len(box->path->route.ipv4) +
+							       box->room * size);
+	} while (!box->frame && (box->room /= 4));
+	return true;
+}
+
+bool shca_outbox_takes(const struct shca_outbox *box, const struct shca_pkt *pkt)
+{
+	return !box->frame ||
+	       (box->count < box->room && shca_batch_takes(box->frame, shca_pkt_udp_payload(pkt)));
+}
+
+/*
+ * Add @pkt, which @box takes, and which is the first of @expected that are no
+ * longer. On failure, either @payload has faulted or the engine is paused.
+ */
+bool shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt,
+		     struct shca_cursor *payload, u32 expected)
+{
+	u32 size = shca_pkt_udp_payload(pkt);
+	struct shca_cursor body;
+
+	lockdep_assert_held(&box->engine->lock);
+
+	if (!box->frame && !find_room(box, size, expected))
+		return false;
+	shca_engine_charge(box->engine, pkt->len);
+	if (!box->frame) {
+		payload->offset += pkt->len;
+		return counts_as_sent(box, 1, SHCA_TX_BUSY);
+	}
+
+	body = shca_cursor_plain(shca_batch_begin_packet(box->frame, pkt, size), 0);
+	if (shca_copy(&body, payload, pkt->len)) {
+		shca_batch_end_packet(box->frame, size);
+		box->count++;
+		return true;
+	}
+	if (!box->count) {
+		shca_env_frame_free(box->frame);
+		box->frame = NULL;
+	}
+	return false;
+}
+
+/* Empties @box. Returns false, with the engine paused, if its packets have to be added again. */
+bool shca_outbox_send(struct shca_outbox *box)
+{
+	struct shca_frame *frame = box->frame;
+	u32 count = box->count;
+
+	if (!frame)
+		return true;
+	box->frame = NULL;
+	box->count = 0;
+	shca_batch_close(frame, &box->path->route);
+	return counts_as_sent(box, count, shca_env_xmit(box->qp, box->engine, box->path, frame));
+}
+
+/* A message's first packet may have a header more, and then only one shorter can follow it. */
+static u32 packets_alike(const struct shca_pkt *rest)
+{
+	return rest->flags & SHCA_FIRST && rest->verb != SHCA_SEND ? min(rest->npkts, 2U) :
+								     rest->npkts;
 }
 
 /*
@@ -61,23 +125,20 @@ static bool send_packet(struct shca_qp *qp, struct shca_engine *engine,
 u32 shca_send_run(struct shca_qp *qp, struct shca_engine *engine, const struct shca_path *path,
 		  const struct shca_pkt *run, struct shca_cursor *payload)
 {
+	struct shca_outbox box = { .qp = qp, .engine = engine, .path = path };
 	struct shca_pkt rest = *run, pkt;
-	u32 sent = 0;
-
-	lockdep_assert_held(&engine->lock);
-
-	if (!shca_env_xmit_ready(engine)) {
-		shca_engine_pause(engine, OVERTAKE_PAUSE_NS);
-		return 0;
-	}
+	u32 added = 0, sent = 0;
 
 	rest.route = &path->route;
 	for (;;) {
 		shca_pkt_head(&rest, &pkt, 1, qp->attr.mtu);
-		if (!send_packet(qp, engine, path, &pkt, payload) || ++sent == run->npkts)
+		if (!shca_outbox_takes(&box, &pkt) && !shca_outbox_send(&box))
+			return sent;
+		sent = added - box.count;
+		if (!shca_outbox_add(&box, &pkt, payload, packets_alike(&rest)) ||
+		    ++added == run->npkts)
 			break;
 		shca_pkt_skip(&rest, 1, qp->attr.mtu);
 	}
-	shca_env_xmit_done(engine);
-	return sent;
+	return shca_outbox_send(&box) ? added : sent;
 }

@@ -1,24 +1,36 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The send engine: what one of its slices does, in which order. */
 #include "transport/requester.h"
+#include "wire/batch.h"
+
+static void take_response(struct shca_qp *qp, const struct shca_frame *frame)
+{
+	struct shca_cursor payload;
+	struct shca_route route;
+	struct shca_pkt pkt;
+	bool parsed = shca_qp_parse(qp, frame, &route, &pkt, &payload);
+
+	shca_engine_charge(&qp->requester.engine, parsed ? pkt.len : 0);
+	if (parsed && shca_qp_verify(qp, frame))
+		shca_response_handle(qp, &pkt, &payload);
+}
 
 static void take_responses(struct shca_qp *qp)
 {
 	struct shca_engine *engine = &qp->requester.engine;
 	struct shca_frame *frame;
+	bool more;
 
 	while (engine->budget > 0 && (frame = shca_inbox_pop(&engine->inbox))) {
-		struct shca_cursor payload;
-		struct shca_route route;
-		struct shca_pkt pkt;
+		do {
+			take_response(qp, frame);
+			more = shca_batch_next(frame);
+		} while (more && engine->budget > 0);
 
-		payload = shca_cursor_plain(shca_pkt_parse(frame, &route, &pkt), 0);
-		if (payload.buf && shca_qp_accepts(qp, &pkt))
-			shca_response_handle(qp, &pkt, &payload);
+		if (more)
+			shca_inbox_put_back(&engine->inbox, frame);
 		else
-			shca_count(qp->hca, SHCA_RX_DROPPED);
-		shca_engine_charge(engine, frame->len);
-		shca_env_frame_free(frame);
+			shca_env_frame_free(frame);
 	}
 }
 
@@ -116,6 +128,8 @@ static bool send_slice(struct shca_engine *engine)
 	if (engine->expired && shca_requester_active(qp))
 		shca_response_overdue(qp);
 	unblocked = issue_requests(qp);
+	if (!shca_request_dispatch(qp))
+		unblocked = false;
 
 	if (shca_requester_active(qp)) {
 		await_responses(qp);
@@ -134,6 +148,8 @@ void shca_requester_init(struct shca_qp *qp, struct shca_swr *spare)
 	shca_engine_init(&req->engine, send_slice);
 	INIT_LIST_HEAD(&req->in_flight);
 	req->spare = spare;
+	req->outbox = (struct shca_outbox) { qp, &req->engine, &qp->attr.path };
+	req->outbox_guess = 1;
 }
 
 void shca_requester_start(struct shca_qp *qp)

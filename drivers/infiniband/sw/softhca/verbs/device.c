@@ -25,6 +25,26 @@ static ssize_t force_wire_store(struct device *device, struct device_attribute *
 }
 static DEVICE_ATTR_RW(force_wire);
 
+static ssize_t batch_show(struct device *device, struct device_attribute *attr, char *buf)
+{
+	struct shca_device *dev = rdma_device_to_drv_device(device, struct shca_device, ibdev);
+
+	return sysfs_emit(buf, "%d\n", !READ_ONCE(dev->port.unbatched));
+}
+
+static ssize_t batch_store(struct device *device, struct device_attribute *attr, const char *buf,
+			   size_t len)
+{
+	struct shca_device *dev = rdma_device_to_drv_device(device, struct shca_device, ibdev);
+	bool batch;
+
+	if (kstrtobool(buf, &batch))
+		return -EINVAL;
+	WRITE_ONCE(dev->port.unbatched, !batch);
+	return len;
+}
+static DEVICE_ATTR_RW(batch);
+
 /* rxe has this file, and scripts find a device's interface by it. */
 static ssize_t parent_show(struct device *device, struct device_attribute *attr, char *buf)
 {
@@ -35,6 +55,7 @@ static ssize_t parent_show(struct device *device, struct device_attribute *attr,
 static DEVICE_ATTR_RO(parent);
 
 static struct attribute *device_attrs[] = {
+	&dev_attr_batch.attr,
 	&dev_attr_force_wire.attr,
 	&dev_attr_parent.attr,
 	NULL

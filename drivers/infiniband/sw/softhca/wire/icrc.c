@@ -5,40 +5,64 @@
 
 #define LRH_LEN 8
 
+/* Turn the headers of a batch into those of one packet, whose identification is @later. */
+static void single_out(u8 *ip, u8 *udp, u32 size, u32 later)
+{
+	if (shca_ip_is_v4(ip)) {
+		put_unaligned_be16(SHCA_IPV4_LEN + SHCA_UDP_LEN + size, ip + 2);
+		put_unaligned_be16(get_unaligned_be16(ip + 4) + later, ip + 4);
+	} else {
+		put_unaligned_be16(SHCA_UDP_LEN + size, ip + 4);
+	}
+	put_unaligned_be16(SHCA_UDP_LEN + size, udp + 4);
+}
+
 /* Fields that a router may change count as all ones, and so does the absent LRH. */
-static u32 icrc(const u8 *frame, u32 len)
+static u32 icrc(const struct shca_frame *frame, const u8 *bth, u32 size, u32 later)
 {
 	u8 masked[LRH_LEN + SHCA_IPV6_LEN + SHCA_UDP_LEN + SHCA_BTH_LEN];
-	bool ipv4 = shca_ip_is_v4(frame);
-	u32 head = shca_ip_len(ipv4) + SHCA_BTH_LEN;
-	u8 *ip = masked + LRH_LEN;
-	u8 *bth = ip + shca_ip_len(ipv4);
+	u8 *ip = masked + LRH_LEN, *udp;
 	u32 crc;
 
 	memset(masked, 0xff, LRH_LEN);
-	memcpy(ip, frame, head);
-	if (ipv4) {
+	if (shca_ip_is_v4(frame->data)) {
+		udp = ip + SHCA_IPV4_LEN;
+		memcpy(ip, frame->data, SHCA_IPV4_LEN + SHCA_UDP_LEN);
 		ip[1] = 0xff;			/* DSCP and ECN */
 		ip[8] = 0xff;			/* time to live */
 		memset(ip + 10, 0xff, 2);	/* header checksum */
 	} else {
+		udp = ip + SHCA_IPV6_LEN;
+		memcpy(ip, frame->data, SHCA_IPV6_LEN + SHCA_UDP_LEN);
 		ip[0] |= 0x0f;			/* traffic class and flow label */
 		memset(ip + 1, 0xff, 3);
 		ip[7] = 0xff;			/* hop limit */
 	}
-	memset(bth - 2, 0xff, 2);		/* UDP checksum */
-	bth[4] = 0xff;				/* FECN and BECN */
+	if (frame->stride)
+		single_out(ip, udp, size, later);
+	memset(udp + 6, 0xff, 2);		/* UDP checksum */
+	memcpy(udp + SHCA_UDP_LEN, bth, SHCA_BTH_LEN);
+	udp[SHCA_UDP_LEN + 4] = 0xff;		/* FECN and BECN */
 
-	crc = crc32_le(~0U, masked, LRH_LEN + head);
-	return ~crc32_le(crc, frame + head, len - head - SHCA_ICRC_LEN);
+	crc = shca_env_crc32(~0U, masked, udp + SHCA_UDP_LEN + SHCA_BTH_LEN - masked);
+	return ~shca_env_crc32(crc, bth + SHCA_BTH_LEN, size - SHCA_BTH_LEN - SHCA_ICRC_LEN);
 }
 
-void shca_icrc_set(u8 *frame, u32 len)
+void shca_icrc_set(struct shca_frame *frame)
 {
-	put_unaligned_le32(icrc(frame, len), frame + len - SHCA_ICRC_LEN);
+	u32 size;
+	u8 *bth = shca_frame_packet(frame, &size);
+
+	put_unaligned_le32(icrc(frame, bth, size, frame->index), bth + size - SHCA_ICRC_LEN);
 }
 
-bool shca_icrc_ok(const u8 *frame, u32 len)
+/* The stack merges packets whose identification rises or stays, and doesn't record which. */
+bool shca_icrc_ok(const struct shca_frame *frame)
 {
-	return get_unaligned_le32(frame + len - SHCA_ICRC_LEN) == icrc(frame, len);
+	u32 size;
+	const u8 *bth = shca_frame_packet(frame, &size);
+	u32 found = get_unaligned_le32(bth + size - SHCA_ICRC_LEN);
+
+	return found == icrc(frame, bth, size, frame->index) ||
+	       (frame->index && found == icrc(frame, bth, size, 0));
 }

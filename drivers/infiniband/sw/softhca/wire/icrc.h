@@ -1,5 +1,5 @@
 /* SPDX-License-Identifier: GPL-2.0 */
-/* The invariant CRC. Both functions take a whole frame with well-formed headers. */
+/* The invariant CRC, of the current packet of a frame with well-formed headers. */
 #ifndef SHCA_WIRE_ICRC_H
 #define SHCA_WIRE_ICRC_H
 
@@ -7,7 +7,7 @@
 
 #define SHCA_ICRC_LEN 4
 
-void shca_icrc_set(u8 *frame, u32 len);
-bool shca_icrc_ok(const u8 *frame, u32 len);
+void shca_icrc_set(struct shca_frame *frame);
+bool shca_icrc_ok(const struct shca_frame *frame);
 
 #endif /* SHCA_WIRE_ICRC_H */

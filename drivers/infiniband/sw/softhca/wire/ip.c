@@ -100,6 +100,16 @@ static bool parse_ipv6(const u8 *ip, struct shca_route *route)
 	       memcmp(route->dgid, mapped_prefix, MAPPED_LEN);
 }
 
+/* Whether the shca_ip_len() bytes at @buf begin a datagram of @len bytes to our port. */
+bool shca_ip_is_ours(const u8 *buf, bool ipv4, u32 len)
+{
+	const u8 *udp = buf + shca_ip_len(ipv4) - SHCA_UDP_LEN;
+	struct shca_route route;
+
+	return shca_ip_is_v4(buf) == ipv4 && get_unaligned_be16(udp + 2) == SHCA_UDP_PORT &&
+	       shca_ip_parse(buf, len, &route);
+}
+
 /* RoCEv2 has neither IPv4 options nor IPv6 extension headers. */
 bool shca_ip_parse(const u8 *buf, u32 len, struct shca_route *route)
 {

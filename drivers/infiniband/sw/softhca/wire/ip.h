@@ -35,6 +35,7 @@ static inline bool shca_ip_is_v4(const u8 *header)
 
 void shca_ip_build(u8 *buf, const struct shca_route *route, u32 udp_payload);
 void shca_ip_build_grh(u8 *grh, const struct shca_route *route, u32 udp_payload);
+bool shca_ip_is_ours(const u8 *buf, bool ipv4, u32 len);
 bool shca_ip_parse(const u8 *buf, u32 len, struct shca_route *route);
 
 #endif /* SHCA_WIRE_IP_H */

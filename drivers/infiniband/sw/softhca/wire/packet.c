@@ -132,21 +132,19 @@ static u8 *build_extended(u8 *at, const struct shca_pkt *pkt, struct shca_opcode
 }
 
 /*
- * Write the headers and the pad of a single packet, and return where its
- * payload goes. The frame is shca_ip_len() + shca_pkt_udp_payload() bytes.
+ * Write the transport headers and the pad of a single packet, and return where
+ * its payload goes. The packet takes shca_pkt_udp_payload() bytes.
  */
-u8 *shca_pkt_build(u8 *buf, const struct shca_pkt *pkt)
+u8 *shca_pkt_build(u8 *at, const struct shca_pkt *pkt)
 {
 	u8 opcode = shca_opcode_for(pkt->service, pkt->verb, pkt->flags);
 	struct shca_opcode op = shca_opcode_meaning(opcode);
-	u8 *at = buf + shca_ip_len(pkt->route->ipv4);
 	u32 pad = -pkt->len & 3;
 	u32 bits = BTH_MIGRATED | pad << BTH_PAD_SHIFT;
 
 	if (pkt->flags & SHCA_SOLICITED)
 		bits |= BTH_SOLICITED;
 
-	shca_ip_build(buf, pkt->route, udp_payload(op, pkt->len));
 	put32(&at, (u32)opcode << 24 | bits << 16 | SHCA_DEFAULT_PKEY);
 	put32(&at, pkt->dest_qpn & SHCA_QPN_MASK);
 	put32(&at, (pkt->flags & SHCA_ACK_REQ ? BTH_ACK_REQ : 0) |
@@ -195,9 +193,9 @@ static u8 *parse_extended(u8 *at, struct shca_pkt *pkt, struct shca_opcode op)
 }
 
 /*
- * Return the payload of @frame, or NULL if the frame is malformed or of another
- * partition. A reserved opcode parses, since RC answers it with a NAK. The
- * ICRC is not checked here.
+ * Return the payload of the current packet of @frame, or NULL if it is malformed
+ * or of another partition. A reserved opcode parses, since RC answers it with a
+ * NAK. The ICRC is not checked here.
  */
 u8 *shca_pkt_parse(const struct shca_frame *frame, struct shca_route *route,
 		   struct shca_pkt *pkt)
@@ -208,8 +206,7 @@ u8 *shca_pkt_parse(const struct shca_frame *frame, struct shca_route *route,
 
 	if (!shca_ip_parse(frame->data, frame->len, route))
 		return NULL;
-	at = frame->data + shca_ip_len(route->ipv4);
-	len = frame->len - shca_ip_len(route->ipv4);
+	at = shca_frame_packet(frame, &len);
 	if (len < SHCA_BTH_LEN || len % 4 || at[1] & BTH_VERSION)
 		return NULL;
 

@@ -86,13 +86,24 @@ static inline u32 shca_packets_for(u32 len, u32 mtu)
 	return len ? (len - 1) / mtu + 1 : 1;
 }
 
+/* The BTH of the current packet of @frame, and in *@size the bytes from there to its end. */
+static inline u8 *shca_frame_packet(const struct shca_frame *frame, u32 *size)
+{
+	u32 at = shca_ip_len(shca_ip_is_v4(frame->data)) + frame->index * frame->stride;
+
+	*size = frame->len - at;
+	if (frame->stride && frame->stride < *size)
+		*size = frame->stride;
+	return frame->data + at;
+}
+
 void shca_pkt_trim(struct shca_pkt *run, u32 npkts, u32 mtu);
 void shca_pkt_head(const struct shca_pkt *run, struct shca_pkt *head, u32 npkts, u32 mtu);
 void shca_pkt_skip(struct shca_pkt *run, u32 npkts, u32 mtu);
 bool shca_pkt_fits_mtu(const struct shca_pkt *run, u32 mtu);
 
 u32 shca_pkt_udp_payload(const struct shca_pkt *pkt);
-u8 *shca_pkt_build(u8 *buf, const struct shca_pkt *pkt);
+u8 *shca_pkt_build(u8 *at, const struct shca_pkt *pkt);
 u8 *shca_pkt_parse(const struct shca_frame *frame, struct shca_route *route,
 		   struct shca_pkt *pkt);
 
