@@ -67,10 +67,10 @@ struct shca_frame *rig_forge(const struct shca_pkt *pkt, const void *payload)
 	u8 *body;
 
 	frame->len = 0;
-	body = shca_batch_begin_packet(frame, pkt, size);
+	body = shca_batch_begin(frame, pkt, size, 1);
 	if (payload)
 		memcpy(body, payload, pkt->len);
-	shca_batch_end_packet(frame, size);
+	shca_batch_end(frame, size, 1);
 	shca_batch_close(frame, pkt->route);
 	return frame;
 }

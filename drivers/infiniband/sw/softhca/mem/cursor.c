@@ -6,7 +6,8 @@
 struct span {
 	struct shca_key *key;
 	const struct shca_pages *pages;
-	u64 pos;	/* an offset in @pages, or without them an address */
+	const struct shca_cursor *plain;
+	u64 pos;	/* an offset in one of those two, or without them an address */
 };
 
 /* An empty piece is never looked at, so its key may be anything. */
@@ -26,7 +27,7 @@ static bool span_open(struct span *span, struct shca_cursor *cursor, u32 *len)
 	const struct shca_sge *sge;
 
 	if (!cursor->who) {
-		*span = (struct span) { .pos = (uintptr_t)cursor->buf + cursor->offset };
+		*span = (struct span) { .plain = cursor, .pos = cursor->offset };
 		return true;
 	}
 
@@ -43,6 +44,7 @@ static bool span_open(struct span *span, struct shca_cursor *cursor, u32 *len)
 		shca_key_leave(span->key);
 		goto fault;
 	}
+	span->plain = NULL;
 	span->pages = extent->pages;
 	span->pos = extent->offset + (sge->addr - extent->iova) + cursor->offset;
 	return true;
@@ -58,11 +60,21 @@ static void span_close(struct span *span)
 		shca_key_leave(span->key);
 }
 
+static u8 *plain_next(const struct shca_cursor *cursor, u32 pos, u32 *len)
+{
+	if (!cursor->piece)
+		return cursor->buf + pos;
+	*len = min(*len, cursor->piece - pos % cursor->piece);
+	return cursor->buf + pos + pos / cursor->piece * cursor->gap;
+}
+
 /* The next byte of @span. *@len shrinks to what is contiguous with it. */
-static u8 *span_next(const struct span *span, u32 *len)
+static __always_inline u8 *span_next(const struct span *span, u32 *len)
 {
 	u64 page_size, offset;
 
+	if (span->plain)
+		return plain_next(span->plain, span->pos, len);
 	if (!span->pages)
 		return (u8 *)(uintptr_t)span->pos;
 	page_size = 1ULL << span->pages->shift;

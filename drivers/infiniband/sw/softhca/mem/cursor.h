@@ -24,6 +24,8 @@ struct shca_cursor {
 	};
 	u32 offset;	/* from the start of @sge or @buf */
 	u32 access;
+	u16 piece;	/* if not zero, @buf has @gap bytes to skip after each so many */
+	u16 gap;
 	bool faulted;
 };
 
@@ -36,6 +38,12 @@ enum shca_atomic_op {
 static inline struct shca_cursor shca_cursor_plain(void *buf, u32 offset)
 {
 	return (struct shca_cursor) { .buf = buf, .offset = offset };
+}
+
+/* The payloads of a batch's packets, which lie @stride apart. */
+static inline struct shca_cursor shca_cursor_pieces(void *buf, u32 piece, u32 stride)
+{
+	return (struct shca_cursor) { .buf = buf, .piece = piece, .gap = stride - piece };
 }
 
 static inline struct shca_cursor shca_cursor_keyed(const struct shca_accessor *who, u32 access,

@@ -81,6 +81,18 @@ bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe)
 	return slot;
 }
 
+/* Changes when completions are taken. The lock keeps a resize from freeing the ring. */
+u32 shca_cq_polled(struct shca_cq *cq)
+{
+	unsigned long flags;
+	u32 index;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	index = shca_ring_consumer(&cq->ring);
+	spin_unlock_irqrestore(&cq->lock, flags);
+	return index;
+}
+
 /* Arming never narrows an earlier request. Returns whether completions are waiting. */
 bool shca_cq_arm(struct shca_cq *cq, enum shca_cq_arm arm)
 {

@@ -48,6 +48,7 @@ static inline size_t shca_cqe_size(bool user)
 /* The caller has set up cq->ring. */
 void shca_cq_init(struct shca_cq *cq, bool user, void *owner);
 bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe);
+u32 shca_cq_polled(struct shca_cq *cq);
 bool shca_cq_arm(struct shca_cq *cq, enum shca_cq_arm arm);
 int shca_cq_resize(struct shca_cq *cq, struct shca_ring *ring, u32 entries);
 

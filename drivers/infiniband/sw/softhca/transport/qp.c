@@ -2,7 +2,6 @@
 /* The states of a QP (IBA 10.3), and the ways in from outside. */
 #include "transport/requester.h"
 #include "transport/responder.h"
-#include "wire/icrc.h"
 
 /*
  * @qp was zeroed, and has its identity, queues and CQs. @swr and @rwr have room
@@ -139,63 +138,14 @@ int shca_qp_doorbell(struct shca_qp *qp)
 	local_bh_disable();
 	if (!shca_qp_takes_sends(qp))
 		err = refuse_sends(qp);
-	if (!err)
+	if (!err && shca_stream_hands_over(qp))
+		shca_engine_run_briefly(&qp->requester.engine);
+	else if (!err)
 		shca_engine_run(&qp->requester.engine);
 	if (shca_qp_state(qp) == IB_QPS_ERR)
 		shca_engine_run(&qp->responder.engine);
 	local_bh_enable();
 	return err;
-}
-
-/*
- * Queue @frame, whose first packet parsed as @pkt and whose others are for the
- * same engine. Returns that, or NULL if the frame stays the caller's. Bottom
- * halves are disabled, and the caller keeps @qp from being freed.
- */
-struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame,
-				    const struct shca_pkt *pkt)
-{
-	struct shca_engine *engine = shca_verb_is_response(pkt->verb) ?
-				     &qp->requester.engine : &qp->responder.engine;
-
-	/* The engine checks again, under its lock. This spares its owner a stranger's packets. */
-	if (data_race(shca_qp_accepts(qp, pkt)) && shca_engine_push(engine, frame))
-		return engine;
-	shca_count_many(qp->hca, SHCA_RX_DROPPED, frame->more + 1);
-	return NULL;
-}
-
-/* Whether the current packet of @frame is well formed and for @qp. If not, it is counted. */
-bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct shca_route *route,
-		   struct shca_pkt *pkt, struct shca_cursor *payload)
-{
-	*payload = shca_cursor_plain(shca_pkt_parse(frame, route, pkt), 0);
-	if (payload->buf && shca_qp_accepts(qp, pkt))
-		return true;
-	shca_count(qp->hca, payload->buf ? SHCA_RX_DROPPED : SHCA_RX_MALFORMED);
-	return false;
-}
-
-/* Last before a packet has any effect. The engines do this, so that the receiver pays for it. */
-bool shca_qp_verify(struct shca_qp *qp, const struct shca_frame *frame)
-{
-	bool ok = shca_icrc_ok(frame);
-
-	shca_count(qp->hca, ok ? SHCA_RCVD_PKTS : SHCA_RX_ICRC_ERRORS);
-	return ok;
-}
-
-/* Whether @pkt comes from where @qp listens (IBA 9.6.1). */
-bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt)
-{
-	const struct shca_route *own = &qp->attr.path.route;
-
-	if (pkt->service != qp->service)
-		return false;
-	if (qp->service == SHCA_UD)
-		return pkt->qkey == qp->attr.qkey;
-	return !memcmp(pkt->route->sgid, own->dgid, SHCA_GID_LEN) &&
-	       !memcmp(pkt->route->dgid, own->sgid, SHCA_GID_LEN);
 }
 
 /*

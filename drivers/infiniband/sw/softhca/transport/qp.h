@@ -11,6 +11,7 @@
 #include "transport/hca.h"
 #include "transport/recovery.h"
 #include "transport/segment.h"
+#include "transport/stream.h"
 
 /* Changed under both engines' locks, so either is enough to read it. */
 struct shca_qp_attr {
@@ -48,6 +49,7 @@ struct shca_requester {
 	bool gone_back;			/* since the last progress */
 	bool draining;
 	struct shca_recovery recovery;
+	struct shca_stream stream;
 
 	/* Requests of one packet share a frame. */
 	struct shca_outbox outbox;
@@ -149,7 +151,8 @@ struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame
 bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt);
 bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct shca_route *route,
 		   struct shca_pkt *pkt, struct shca_cursor *payload);
-bool shca_qp_verify(struct shca_qp *qp, const struct shca_frame *frame);
+bool shca_qp_verify(struct shca_qp *qp, struct shca_engine *engine, u32 psn,
+		    struct shca_frame *frame, struct shca_pkt *run, struct shca_cursor *payload);
 bool shca_qp_fail(struct shca_qp *qp, enum ib_qp_state to);
 void shca_qp_report(struct shca_qp *qp, enum ib_event_type event);
 void shca_qp_complete(struct shca_qp *qp, struct shca_cq *cq, struct shca_cqe *cqe);

@@ -81,7 +81,7 @@ static bool comes_too_early(const struct shca_qp *qp, const struct shca_pkt *pkt
 }
 
 /* Returns false if the current packet of @frame has to wait for the reply to go. */
-static bool take_request(struct shca_qp *qp, const struct shca_frame *frame)
+static bool take_request(struct shca_qp *qp, struct shca_frame *frame)
 {
 	struct shca_responder *resp = &qp->responder;
 	bool behind_reply = reply_is_urgent(resp);
@@ -100,8 +100,8 @@ static bool take_request(struct shca_qp *qp, const struct shca_frame *frame)
 	if (behind_reply && !overtakes_reply(qp, &pkt))
 		return false;
 
-	resp->engine.budget -= pkt.len;
-	if (shca_qp_verify(qp, frame) && shca_respond(qp, &pkt, &payload, &reply, false)) {
+	if (shca_qp_verify(qp, &resp->engine, resp->psn, frame, &pkt, &payload) &&
+	    shca_respond(qp, &pkt, &payload, &reply, false)) {
 		resp->reply = reply;
 		resp->replying = true;
 		/* It has gone back, so what we hold will come again. */

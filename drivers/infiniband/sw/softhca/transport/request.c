@@ -138,6 +138,12 @@ static const struct shca_path *address(struct shca_qp *qp, const struct shca_swr
 	return &ah->path;
 }
 
+static void expect_answers_before(struct shca_requester *req, u32 psn)
+{
+	if (shca_psn_before(req->unsent_psn, psn))
+		WRITE_ONCE(req->unsent_psn, psn);
+}
+
 /* @npkts packets of @run have gone. The one packet of a READ or a skip stands for many PSNs. */
 static void advance(struct shca_qp *qp, struct shca_swr *wr, const struct shca_pkt *run, u32 npkts)
 {
@@ -150,8 +156,7 @@ static void advance(struct shca_qp *qp, struct shca_swr *wr, const struct shca_p
 	else if (run->verb == SHCA_READ)
 		npkts = shca_packets_for(run->dma_len, qp->attr.mtu);
 	req->next_psn += npkts;
-	if (shca_psn_before(req->unsent_psn, req->next_psn))
-		WRITE_ONCE(req->unsent_psn, req->next_psn);
+	expect_answers_before(req, req->next_psn);
 	if (qp->service != SHCA_RC)
 		req->unacked_psn = req->next_psn;
 	if (req->next_psn == shca_swr_end(wr))
@@ -224,7 +229,7 @@ static bool share_frame(struct shca_qp *qp, struct shca_swr *wr, const struct sh
 		return false;
 	if (!req->outbox.count)
 		req->outbox_psn = req->next_psn;
-	if (shca_outbox_add(&req->outbox, pkt, payload,
+	if (shca_outbox_add(&req->outbox, pkt, 1, payload,
 			    min(req->outbox_guess, requests_left(qp, wr))))
 		advance(qp, wr, pkt, 1);
 	return true;
@@ -247,6 +252,9 @@ static bool send_on_wire(struct shca_qp *qp, struct shca_swr *wr, const struct s
 	sent = shca_send_run(qp, &req->engine, path, run, payload);
 	if (qp->service == SHCA_RC && sent == run->npkts)
 		shca_recovery_sent(&req->recovery, req->next_psn + sent - 1);
+	/* Part of a batch that was refused may have gone. */
+	if (qp->service == SHCA_RC && req->engine.refusals)
+		expect_answers_before(req, req->next_psn + run->npkts);
 	advance(qp, wr, run, sent);
 	return true;
 }

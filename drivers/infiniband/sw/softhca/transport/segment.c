@@ -65,11 +65,12 @@ bool shca_outbox_takes(const struct shca_outbox *box, const struct shca_pkt *pkt
 }
 
 /*
- * Add @pkt, which @box takes, and which is the first of @expected that are no
- * longer. On failure, either @payload has faulted or the engine is paused.
+ * Add @pkt, which @box takes, and up to @count in all that are like it. A new
+ * frame gets room for @expected. Returns how many were added: if none, either
+ * @payload has faulted or the engine is paused.
  */
-bool shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt,
-		     struct shca_cursor *payload, u32 expected)
+u32 shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt, u32 count,
+		    struct shca_cursor *payload, u32 expected)
 {
 	u32 size = shca_pkt_udp_payload(pkt);
 	struct shca_cursor body;
@@ -77,24 +78,26 @@ bool shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt,
 	lockdep_assert_held(&box->engine->lock);
 
 	if (!box->frame && !find_room(box, size, expected))
-		return false;
-	shca_engine_charge(box->engine, pkt->len);
+		return 0;
 	if (!box->frame) {
+		shca_engine_charge(box->engine, pkt->len);
 		payload->offset += pkt->len;
 		return counts_as_sent(box, 1, SHCA_TX_BUSY);
 	}
+	count = box->count && size != box->frame->stride ? 1 : min(count, box->room - box->count);
+	shca_engine_charge(box->engine, count * pkt->len);
 
-	body = shca_cursor_plain(shca_batch_begin_packet(box->frame, pkt, size), 0);
-	if (shca_copy(&body, payload, pkt->len)) {
-		shca_batch_end_packet(box->frame, size);
-		box->count++;
-		return true;
+	body = shca_cursor_pieces(shca_batch_begin(box->frame, pkt, size, count), pkt->len, size);
+	if (shca_copy(&body, payload, count * pkt->len)) {
+		shca_batch_end(box->frame, size, count);
+		box->count += count;
+		return count;
 	}
 	if (!box->count) {
 		shca_env_frame_free(box->frame);
 		box->frame = NULL;
 	}
-	return false;
+	return 0;
 }
 
 /* Empties @box. Returns false, with the engine paused, if its packets have to be added again. */
@@ -112,10 +115,17 @@ bool shca_outbox_send(struct shca_outbox *box)
 }
 
 /* A message's first packet may have a header more, and then only one shorter can follow it. */
-static u32 packets_alike(const struct shca_pkt *rest)
+static u32 packets_for_a_frame(const struct shca_pkt *rest)
 {
 	return rest->flags & SHCA_FIRST && rest->verb != SHCA_SEND ? min(rest->npkts, 2U) :
 								     rest->npkts;
+}
+
+static u32 packets_alike(const struct shca_pkt *rest)
+{
+	if (rest->flags & SHCA_FIRST || rest->npkts == 1)
+		return 1;
+	return rest->npkts - 1;
 }
 
 /*
@@ -127,7 +137,7 @@ u32 shca_send_run(struct shca_qp *qp, struct shca_engine *engine, const struct s
 {
 	struct shca_outbox box = { .qp = qp, .engine = engine, .path = path };
 	struct shca_pkt rest = *run, pkt;
-	u32 added = 0, sent = 0;
+	u32 added = 0, sent = 0, count;
 
 	rest.route = &path->route;
 	for (;;) {
@@ -135,10 +145,12 @@ u32 shca_send_run(struct shca_qp *qp, struct shca_engine *engine, const struct s
 		if (!shca_outbox_takes(&box, &pkt) && !shca_outbox_send(&box))
 			return sent;
 		sent = added - box.count;
-		if (!shca_outbox_add(&box, &pkt, payload, packets_alike(&rest)) ||
-		    ++added == run->npkts)
+		count = shca_outbox_add(&box, &pkt, packets_alike(&rest), payload,
+					packets_for_a_frame(&rest));
+		added += count;
+		if (!count || added == run->npkts)
 			break;
-		shca_pkt_skip(&rest, 1, qp->attr.mtu);
+		shca_pkt_skip(&rest, count, qp->attr.mtu);
 	}
 	return shca_outbox_send(&box) ? added : sent;
 }

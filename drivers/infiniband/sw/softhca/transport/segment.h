@@ -18,8 +18,8 @@ struct shca_outbox {
 };
 
 bool shca_outbox_takes(const struct shca_outbox *box, const struct shca_pkt *pkt);
-bool shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt,
-		     struct shca_cursor *payload, u32 expected);
+u32 shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt, u32 count,
+		    struct shca_cursor *payload, u32 expected);
 bool shca_outbox_send(struct shca_outbox *box);
 
 u32 shca_send_run(struct shca_qp *qp, struct shca_engine *engine, const struct shca_path *path,

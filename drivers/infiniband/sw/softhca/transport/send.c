@@ -3,16 +3,17 @@
 #include "transport/requester.h"
 #include "wire/batch.h"
 
-static void take_response(struct shca_qp *qp, const struct shca_frame *frame)
+static void take_response(struct shca_qp *qp, struct shca_frame *frame)
 {
+	struct shca_requester *req = &qp->requester;
 	struct shca_cursor payload;
 	struct shca_route route;
-	struct shca_pkt pkt;
-	bool parsed = shca_qp_parse(qp, frame, &route, &pkt, &payload);
+	struct shca_pkt run;
 
-	shca_engine_charge(&qp->requester.engine, parsed ? pkt.len : 0);
-	if (parsed && shca_qp_verify(qp, frame))
-		shca_response_handle(qp, &pkt, &payload);
+	shca_engine_charge(&req->engine, 0);
+	if (shca_qp_parse(qp, frame, &route, &run, &payload) &&
+	    shca_qp_verify(qp, &req->engine, req->unacked_psn, frame, &run, &payload))
+		shca_response_handle(qp, &run, &payload);
 }
 
 static void take_responses(struct shca_qp *qp)
@@ -167,6 +168,7 @@ void shca_requester_start(struct shca_qp *qp)
 	req->rnr_retries = qp->attr.rnr_retry;
 	req->gone_back = false;
 	shca_recovery_init(&req->recovery);
+	shca_stream_init(&req->stream);
 }
 
 void shca_requester_reset(struct shca_qp *qp)

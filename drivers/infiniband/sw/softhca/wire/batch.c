@@ -4,7 +4,8 @@
 #include "wire/batch.h"
 #include "wire/icrc.h"
 
-#define BTH_QPN_AT 4
+#define BTH_QPN_AT	4
+#define BTH_PSN_AT	8
 
 static u32 bytes_of_packets(const struct shca_frame *frame)
 {
@@ -18,25 +19,46 @@ bool shca_batch_takes(const struct shca_frame *frame, u32 size)
 	       bytes_of_packets(frame) == (frame->index + 1) * frame->stride;
 }
 
-/* Returns where the payload goes. Until shca_batch_end_packet(), @frame is as it was. */
-u8 *shca_batch_begin_packet(struct shca_frame *frame, const struct shca_pkt *pkt, u32 size)
+/* The last word of a BTH, with a PSN that is @later. */
+static u32 psn_word(const u8 *bth, u32 later)
 {
-	if (frame->len)
-		return shca_pkt_build(frame->data + frame->len, pkt);
-	shca_ip_build(frame->data, pkt->route, size);
-	return shca_pkt_build(frame->data + shca_ip_len(pkt->route->ipv4), pkt);
+	u32 word = get_unaligned_be32(bth + BTH_PSN_AT);
+
+	return (word & ~SHCA_PSN_MASK) | ((word + later) & SHCA_PSN_MASK);
 }
 
-void shca_batch_end_packet(struct shca_frame *frame, u32 size)
+/*
+ * Write the headers of @count packets, and return where the first payload goes.
+ * They differ in their PSNs alone, so more than one are from a message's middle.
+ * Until shca_batch_end(), @frame is as it was.
+ */
+u8 *shca_batch_begin(struct shca_frame *frame, const struct shca_pkt *pkt, u32 size, u32 count)
 {
-	if (frame->len) {
-		frame->index++;
-	} else {
-		frame->len = shca_ip_len(shca_ip_is_v4(frame->data));
-		frame->stride = size;
+	u8 *bth = frame->data + (frame->len ?: shca_ip_len(pkt->route->ipv4));
+	u8 *payload = shca_pkt_build(bth, pkt);
+	u32 i;
+
+	if (!frame->len)
+		shca_ip_build(frame->data, pkt->route, size);
+	for (i = 1; i < count; i++) {
+		memcpy(bth + i * size, bth, BTH_PSN_AT);
+		put_unaligned_be32(psn_word(bth, i), bth + i * size + BTH_PSN_AT);
 	}
-	frame->len += size;
-	shca_icrc_set(frame);
+	return payload;
+}
+
+void shca_batch_end(struct shca_frame *frame, u32 size, u32 count)
+{
+	while (count--) {
+		if (frame->len) {
+			frame->index++;
+		} else {
+			frame->len = shca_ip_len(shca_ip_is_v4(frame->data));
+			frame->stride = size;
+		}
+		frame->len += size;
+		shca_icrc_set(frame);
+	}
 }
 
 /* Leaves @frame as a receiver finds it. */
@@ -91,6 +113,28 @@ bool shca_batch_split(struct shca_frame *frame, struct shca_frame *rest)
 		}
 	}
 	return false;
+}
+
+/*
+ * @run is the current packet, from a message's middle. Go on, for up to @most
+ * packets in all, over those that continue it and have a good ICRC.
+ */
+void shca_batch_extend(struct shca_frame *frame, struct shca_pkt *run, u32 most)
+{
+	struct shca_frame next = *frame;
+	u32 len = run->len, size;
+	const u8 *first = shca_frame_packet(frame, &size);
+
+	while (run->npkts < most && shca_batch_next(&next)) {
+		const u8 *bth = shca_frame_packet(&next, &size);
+
+		if (size != frame->stride || memcmp(bth, first, BTH_PSN_AT) ||
+		    psn_word(bth, 0) != psn_word(first, run->npkts) || !shca_icrc_ok(&next))
+			break;
+		shca_batch_next(frame);
+		run->npkts++;
+		run->len += len;
+	}
 }
 
 bool shca_batch_ends_message(const struct shca_frame *frame)

@@ -13,11 +13,12 @@
 #define SHCA_BATCH_PACKETS 128
 
 bool shca_batch_takes(const struct shca_frame *frame, u32 size);
-u8 *shca_batch_begin_packet(struct shca_frame *frame, const struct shca_pkt *pkt, u32 size);
-void shca_batch_end_packet(struct shca_frame *frame, u32 size);
+u8 *shca_batch_begin(struct shca_frame *frame, const struct shca_pkt *pkt, u32 size, u32 count);
+void shca_batch_end(struct shca_frame *frame, u32 size, u32 count);
 void shca_batch_close(struct shca_frame *frame, const struct shca_route *route);
 bool shca_batch_open(struct shca_frame *frame, u32 stride);
 bool shca_batch_split(struct shca_frame *frame, struct shca_frame *rest);
+void shca_batch_extend(struct shca_frame *frame, struct shca_pkt *run, u32 most);
 bool shca_batch_ends_message(const struct shca_frame *frame);
 
 /* Go on to the next packet, if there is one. */

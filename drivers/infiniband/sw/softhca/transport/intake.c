@@ -1,0 +1,68 @@
+// SPDX-License-Identifier: GPL-2.0
+/* A packet's way from the link to either engine, and the checks that it has to pass. */
+#include "transport/qp.h"
+#include "wire/batch.h"
+#include "wire/icrc.h"
+
+/* Whether @pkt comes from where @qp listens (IBA 9.6.1). */
+bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt)
+{
+	const struct shca_route *own = &qp->attr.path.route;
+
+	if (pkt->service != qp->service)
+		return false;
+	if (qp->service == SHCA_UD)
+		return pkt->qkey == qp->attr.qkey;
+	return !memcmp(pkt->route->sgid, own->dgid, SHCA_GID_LEN) &&
+	       !memcmp(pkt->route->dgid, own->sgid, SHCA_GID_LEN);
+}
+
+/*
+ * Queue @frame, whose first packet parsed as @pkt and whose others are for the
+ * same engine. Returns that, or NULL if the frame stays the caller's. Bottom
+ * halves are disabled, and the caller keeps @qp from being freed.
+ */
+struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame,
+				    const struct shca_pkt *pkt)
+{
+	struct shca_engine *engine = shca_verb_is_response(pkt->verb) ?
+				     &qp->requester.engine : &qp->responder.engine;
+
+	/* The engine checks again, under its lock. This spares its owner a stranger's packets. */
+	if (data_race(shca_qp_accepts(qp, pkt)) && shca_engine_push(engine, frame))
+		return engine;
+	shca_count_many(qp->hca, SHCA_RX_DROPPED, frame->more + 1);
+	return NULL;
+}
+
+/* Whether the current packet of @frame is well formed and for @qp. If not, it is counted. */
+bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct shca_route *route,
+		   struct shca_pkt *pkt, struct shca_cursor *payload)
+{
+	*payload = shca_cursor_plain(shca_pkt_parse(frame, route, pkt), 0);
+	if (payload->buf && shca_qp_accepts(qp, pkt))
+		return true;
+	shca_count(qp->hca, payload->buf ? SHCA_RX_DROPPED : SHCA_RX_MALFORMED);
+	return false;
+}
+
+/*
+ * Last before a packet has any effect. The engines check the ICRC, so that the
+ * receiver pays for it. If @run is the one that @engine expects, at @psn, it grows
+ * by the packets that continue it, and @frame is left at the last of those.
+ */
+bool shca_qp_verify(struct shca_qp *qp, struct shca_engine *engine, u32 psn,
+		    struct shca_frame *frame, struct shca_pkt *run, struct shca_cursor *payload)
+{
+	u32 mtu = qp->attr.mtu;
+	bool ok = shca_icrc_ok(frame);
+
+	if (ok && frame->more && !(run->flags & SHCA_ONLY) && run->len == mtu &&
+	    !shca_psn_diff(run->psn, psn)) {
+		shca_batch_extend(frame, run, shca_engine_packets(engine, mtu));
+		*payload = shca_cursor_pieces(payload->buf, mtu, frame->stride);
+	}
+	engine->budget -= run->len;
+	shca_count_many(qp->hca, ok ? SHCA_RCVD_PKTS : SHCA_RX_ICRC_ERRORS, run->npkts);
+	return ok;
+}
