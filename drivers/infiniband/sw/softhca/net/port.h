@@ -17,6 +17,7 @@ struct shca_port {
 	struct net *net;	/* outlives the port: see socket.c */
 	bool has_ipv6;
 	bool force_wire;
+	bool unbatched;
 	struct work_struct rescan;
 
 	/* Written under the RTNL. */

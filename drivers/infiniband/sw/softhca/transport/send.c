@@ -1,24 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The send engine: what one of its slices does, in which order. */
 #include "transport/requester.h"
+#include "wire/batch.h"
+
+static void take_response(struct shca_qp *qp, struct shca_frame *frame)
+{
+	struct shca_requester *req = &qp->requester;
+	struct shca_cursor payload;
+	struct shca_route route;
+	struct shca_pkt run;
+
+	shca_engine_charge(&req->engine, 0);
+	if (shca_qp_parse(qp, frame, &route, &run, &payload) &&
+	    shca_qp_verify(qp, &req->engine, req->unacked_psn, frame, &run, &payload))
+		shca_response_handle(qp, &run, &payload);
+}
 
 static void take_responses(struct shca_qp *qp)
 {
 	struct shca_engine *engine = &qp->requester.engine;
 	struct shca_frame *frame;
+	bool more;
 
 	while (engine->budget > 0 && (frame = shca_inbox_pop(&engine->inbox))) {
-		struct shca_cursor payload;
-		struct shca_route route;
-		struct shca_pkt pkt;
+		do {
+			take_response(qp, frame);
+			more = shca_batch_next(frame);
+		} while (more && engine->budget > 0);
 
-		payload = shca_cursor_plain(shca_pkt_parse(frame, &route, &pkt), 0);
-		if (payload.buf && shca_qp_accepts(qp, &pkt))
-			shca_response_handle(qp, &pkt, &payload);
+		if (more)
+			shca_inbox_put_back(&engine->inbox, frame);
 		else
-			shca_count(qp->hca, SHCA_RX_DROPPED);
-		shca_engine_charge(engine, frame->len);
-		shca_env_frame_free(frame);
+			shca_env_frame_free(frame);
 	}
 }
 
@@ -116,6 +129,8 @@ static bool send_slice(struct shca_engine *engine)
 	if (engine->expired && shca_requester_active(qp))
 		shca_response_overdue(qp);
 	unblocked = issue_requests(qp);
+	if (!shca_request_dispatch(qp))
+		unblocked = false;
 
 	if (shca_requester_active(qp)) {
 		await_responses(qp);
@@ -134,6 +149,8 @@ void shca_requester_init(struct shca_qp *qp, struct shca_swr *spare)
 	shca_engine_init(&req->engine, send_slice);
 	INIT_LIST_HEAD(&req->in_flight);
 	req->spare = spare;
+	req->outbox = (struct shca_outbox) { qp, &req->engine, &qp->attr.path };
+	req->outbox_guess = 1;
 }
 
 void shca_requester_start(struct shca_qp *qp)
@@ -151,6 +168,7 @@ void shca_requester_start(struct shca_qp *qp)
 	req->rnr_retries = qp->attr.rnr_retry;
 	req->gone_back = false;
 	shca_recovery_init(&req->recovery);
+	shca_stream_init(&req->stream);
 }
 
 void shca_requester_reset(struct shca_qp *qp)
