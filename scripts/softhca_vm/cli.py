@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from . import build, qemu, tree
-from .guest import Guest, Plan
+from .guest import NICS, Guest, Plan
 from .report import EXIT_FAILURE, Failure, say
 from .session import Session
 from .toolbox import Toolbox
@@ -59,6 +59,8 @@ def parse(words: list[str]) -> argparse.Namespace:
     add("--memory", type=mebibytes, metavar="SIZE",
         help="each guest's memory (default: 8G, or less on a small host)")
     add("--accel", choices=list(qemu.ACCELERATORS), help="(default: kvm if it works, else tcg)")
+    add("--nic", choices=list(NICS), default="virtio-net",
+        help="the model of each guest's NIC (default: %(default)s)")
     add("--peer", metavar="'SHELL COMMAND'", help="run this in a second guest, linked to the first")
     add("--peer-kernel", type=kernel_series, choices=tree.KERNELS, help="(default: as --kernel)")
     add("--peer-driver", choices=list(build.MODULES), help="(default: as --driver)")
@@ -113,7 +115,7 @@ def run(args: argparse.Namespace) -> int:
         guests = []
         for index, (kernel, driver, command) in enumerate(wanted):
             plan = Plan(index, bool(wire), kernel, driver, accelerator, memory, command,
-                        overlays[index])
+                        overlays[index], nic=args.nic)
             guests.append(Guest(toolbox, plan, wire[index] if wire else None))
             cleanup.callback(guests[-1].stop)
         timeout = args.timeout or (COMMAND_SECONDS if args.command else SHELL_SECONDS)

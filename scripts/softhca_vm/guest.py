@@ -16,6 +16,8 @@ PACKAGE = Path(__file__).parent
 NAMES = ("guest", "peer")
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "virtio_net", "9pnet_virtio", "9p",
                 "crc32c_generic", "ext4", "configfs"]
+# For each driver, QEMU's device, and its options.
+NICS = {"virtio-net": "virtio-net-pci,rx_queue_size=1024", "e1000": "e1000"}
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Plan:
     memory: int
     argv: list[str]
     overlay: initrd.Files
+    nic: str = "virtio-net"
 
     def environment(self) -> dict[str, str]:
         own, other = self.index + 1, 2 - self.index
@@ -70,7 +73,7 @@ def boot_files(toolbox: Toolbox, plan: Plan, shares: list[Path]) -> initrd.Files
     mounts.append(f"mount --bind $root{shlex.quote(str(cache.CHECKOUT))} $root{SOURCE}")
     return {
         **initrd.busybox(toolbox.tree),
-        **initrd.stock_modules(toolbox.tree, plan.kernel, BOOT_MODULES),
+        **initrd.stock_modules(toolbox.tree, plan.kernel, [*BOOT_MODULES, plan.nic]),
         **{f"/overlay{path}": entry for path, entry in overlay.items()},
         "/init": initrd.program((PACKAGE / "init.sh").read_bytes()),
         "/shares": script(mounts),
@@ -79,7 +82,7 @@ def boot_files(toolbox: Toolbox, plan: Plan, shares: list[Path]) -> initrd.Files
 
 def devices(toolbox: Toolbox, plan: Plan, shares: list[Path], port: int,
             wire: int | None) -> list[str]:
-    nic = f"virtio-net-pci,mac=52:54:00:00:00:0{plan.index + 1},romfile=,rx_queue_size=1024"
+    nic = f"{NICS[plan.nic]},mac=52:54:00:00:00:0{plan.index + 1},romfile="
     options = [
         "-chardev", f"socket,id=agent,fd={port}",
         "-device", "virtio-serial-pci,max_ports=2",

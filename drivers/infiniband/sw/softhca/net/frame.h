@@ -45,5 +45,6 @@ unsigned int shca_wire_receive_batch(void *unused, struct sk_buff *skb,
 /* route.c */
 struct dst_entry *shca_route_get(struct shca_qp *qp, struct shca_engine *engine,
 				 const struct shca_path *path);
+void shca_route_put(struct shca_qp *qp, struct shca_engine *engine, const struct shca_path *path);
 
 #endif /* SHCA_NET_FRAME_H */

@@ -16,13 +16,13 @@
  * A packet leaves by the interface of its source address, as from an adapter.
  * But the stack delivers to an address of its own only if it is left to choose.
  */
-static int output_interface(const struct shca_port *port, const struct shca_path *path)
+static int output_interface(const struct net *net, const struct shca_path *path)
 {
 	const u8 *dgid = path->route.dgid;
 
 	if (ipv6_addr_type(shca_gid_addr(dgid)) & IPV6_ADDR_LINKLOCAL)
 		return path->ifindex;
-	return shca_gid_find(port->net, dgid, 0, NULL) ? 0 : path->ifindex;
+	return shca_gid_find(net, dgid, 0, NULL) ? 0 : path->ifindex;
 }
 
 static struct dst_entry *route_ipv4(struct net *net, const struct shca_route *route, int oif)
@@ -55,12 +55,16 @@ static struct dst_entry *route_ipv6(struct net *net, const struct shca_route *ro
 
 static struct dst_entry *look_up(const struct shca_port *port, const struct shca_path *path)
 {
-	int oif = output_interface(port, path);
+	struct net *net = shca_path_net(port, path);
+	int oif;
 
+	if (!net)
+		return ERR_PTR(-EADDRNOTAVAIL);
+	oif = output_interface(net, path);
 	if (path->route.ipv4)
-		return route_ipv4(port->net, &path->route, oif);
+		return route_ipv4(net, &path->route, oif);
 	if (IS_ENABLED(CONFIG_IPV6) && port->has_ipv6)
-		return route_ipv6(port->net, &path->route, oif);
+		return route_ipv6(net, &path->route, oif);
 	return ERR_PTR(-EAFNOSUPPORT);
 }
 
@@ -80,7 +84,7 @@ static bool still_good(const struct shca_qp *qp, const struct shca_env_engine *e
 		env->route->ops->check(env->route, env->route_cookie));
 }
 
-/* NULL if there is none. It lasts until the slice ends, since routes are freed under RCU. */
+/* NULL if there is none. If there is, path->net lasts until the slice ends, which is under RCU. */
 struct dst_entry *shca_route_get(struct shca_qp *qp, struct shca_engine *engine,
 				 const struct shca_path *path)
 {
@@ -101,4 +105,11 @@ struct dst_entry *shca_route_get(struct shca_qp *qp, struct shca_engine *engine,
 	env->route_cookie = path->route.ipv4 ? 0 : rt6_get_cookie(dst_rt6_info(dst));
 	env->route_expires = jiffies + ROUTE_LIFETIME;
 	return dst;
+}
+
+/* A route must not outlive its namespace, and only the port's own is sure to outlive the QP. */
+void shca_route_put(struct shca_qp *qp, struct shca_engine *engine, const struct shca_path *path)
+{
+	if (path->net != shca_hca_port(qp->hca)->net)
+		shca_env_forget_route(engine);
 }

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A namespace has its sockets and hooks for as long as it has a device. */
+/* A namespace has its sockets and hooks for as long as a device has an address in it. */
 #include <linux/netfilter_ipv4.h>
 #include <linux/wait_bit.h>
 #include <net/netns/generic.h>
@@ -70,8 +70,8 @@ static int open_socket(struct net *net, u8 family, bool gro, struct socket **out
 	*out = NULL;
 	err = udp_sock_create(net, &port, &sock);
 	if (err == -EADDRINUSE)
-		pr_err("softhca: UDP port %d is taken; is the kernel's rxe loaded?\n",
-		       SHCA_UDP_PORT);
+		pr_err("softhca: UDP port %d is taken on IPv%d, by a program or the kernel's rxe\n",
+		       SHCA_UDP_PORT, family == AF_INET ? 4 : 6);
 	if (err)
 		return err;
 	setup_udp_tunnel_sock(net, shca_tunnel_of(sock), &tunnel);
@@ -140,7 +140,8 @@ void shca_sockets_put(struct net *net)
 
 /*
  * A port holds no reference to its namespace, which could then never die. By
- * now every interface has left, so each port's removal is queued: wait for it.
+ * now every interface has left, so the removal of each port, and of each GID of
+ * another namespace's port, is queued: wait for it.
  */
 static void __net_exit namespace_exit(struct net *net)
 {

@@ -41,30 +41,47 @@ static void leave_mark(struct shca_env_engine *env)
 }
 
 /* The interface's own limits count, since tc sees a batch before the stack cuts it to those. */
+static u32 batch_room(const struct dst_entry *dst, bool ipv4, u32 size)
+{
+	const struct net_device *ndev = READ_ONCE(dst->dev);
+	u32 headers = shca_ip_len(ipv4), bytes;
+
+	/* The stack would fragment a batch's packets. A single one is refused. */
+	if (headers + size > dst_mtu(dst))
+		return 1;
+
+	bytes = ipv4 ? READ_ONCE(ndev->gso_ipv4_max_size) : READ_ONCE(ndev->gso_max_size);
+	bytes = min_t(u32, bytes, BATCH_BYTES);
+	if (bytes <= LL_MAX_HEADER + headers + size)
+		return 1;
+	return clamp_t(u32, READ_ONCE(ndev->gso_max_segs), 1,
+		       (bytes - LL_MAX_HEADER - headers) / size);
+}
+
 u32 shca_env_xmit_room(struct shca_qp *qp, struct shca_engine *engine,
 		       const struct shca_path *path, u32 size)
 {
-	u32 headers = shca_ip_len(path->route.ipv4), bytes;
-	const struct net_device *ndev;
 	struct dst_entry *dst;
+	u32 room;
 
 	if (would_overtake(&engine->env))
 		return 0;
 	if (qp->service != SHCA_RC || READ_ONCE(shca_hca_port(qp->hca)->unbatched))
 		return 1;
 	dst = shca_route_get(qp, engine, path);
-	/* The stack would fragment a batch's packets, where it refuses a single one. */
-	if (!dst || headers + size > dst_mtu(dst))
-		return 1;
+	room = dst ? batch_room(dst, path->route.ipv4, size) : 1;
+	shca_route_put(qp, engine, path);
+	return room;
+}
 
-	ndev = READ_ONCE(dst->dev);
-	bytes = path->route.ipv4 ? READ_ONCE(ndev->gso_ipv4_max_size) :
-				   READ_ONCE(ndev->gso_max_size);
-	bytes = min_t(u32, bytes, BATCH_BYTES);
-	if (bytes <= LL_MAX_HEADER + headers + size)
-		return 1;
-	return clamp_t(u32, READ_ONCE(ndev->gso_max_segs), 1,
-		       (bytes - LL_MAX_HEADER - headers) / size);
+/* As on hardware the QP just times out, which tells nobody why. */
+static bool fits(const struct dst_entry *dst, const struct shca_frame *frame)
+{
+	if (frame->more || frame->len <= dst_mtu(dst))
+		return true;
+	net_info_ratelimited("softhca: %s: a packet of %u bytes is above the route's MTU of %u\n",
+			     READ_ONCE(dst->dev)->name, frame->len, dst_mtu(dst));
+	return false;
 }
 
 /* Segmentation needs a real UDP checksum, where a single packet leaves it zero. */
@@ -89,11 +106,12 @@ enum shca_tx_result shca_env_xmit(struct shca_qp *qp, struct shca_engine *engine
 				  const struct shca_path *path, struct shca_frame *frame)
 {
 	struct dst_entry *dst = shca_route_get(qp, engine, path);
-	struct net *net = shca_hca_port(qp->hca)->net;
 	struct sk_buff *skb = shca_frame_skb(frame);
+	struct net *net = (struct net *)path->net;
 	int ret;
 
-	if (!dst) {
+	if (!dst || !fits(dst, frame)) {
+		shca_route_put(qp, engine, path);
 		kfree_skb(skb);
 		return SHCA_TX_LOST;
 	}
@@ -110,6 +128,7 @@ enum shca_tx_result shca_env_xmit(struct shca_qp *qp, struct shca_engine *engine
 		ret = ip6_local_out(net, NULL, skb);
 	else
 		ret = ip_local_out(net, NULL, skb);
+	shca_route_put(qp, engine, path);
 	leave_mark(&engine->env);
 
 	if (ret == NET_XMIT_DROP || ret == -ENOBUFS || ret == -ENOMEM) {
