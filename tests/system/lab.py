@@ -34,6 +34,10 @@ def sysctl(host, name, value):
         Path("/proc/sys/net", name).write_text(str(value))
 
 
+def own_sysfs(host):
+    return f"/run/sysfs/{host.namespace}"
+
+
 def gids(host):
     """Index, address and interface of each. Reading an unused entry fails."""
     found = []
@@ -125,7 +129,7 @@ class Lab(case.Case):
         sysctl(host, "ipv6/conf/default/accept_dad", 0)
         if self.exclusive:
             # A mount of sysfs doesn't keep its namespace alive.
-            host.sysfs = f"/run/sysfs/{name}"
+            host.sysfs = own_sysfs(host)
             host.run(f"mount --mkdir -t sysfs sysfs {host.sysfs}")
             self.addCleanup(HERE.run, f"umount {host.sysfs}")
         return host

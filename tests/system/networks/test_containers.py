@@ -97,7 +97,7 @@ class Exclusive(InEitherMode, lab.Lab):
     def move(self, host, source, target):
         """Returns host as it is seen from target."""
         source.run(f"rdma dev set {host.device} netns {target.namespace}")
-        return replace(host, namespace=target.namespace, sysfs=target.sysfs)
+        return replace(host, namespace=target.namespace, sysfs=lab.own_sysfs(target))
 
     def test_only_its_namespace_sees_a_device(self):
         host = self.alone(1)
