@@ -161,7 +161,7 @@ class Refusals(lab.Lab):
         self.add_device(self.host)
 
     def test_not_ethernet(self):
-        ip(self.host, "tuntap add tun0 mode tun")
+        self.host.run("modprobe tun && ip tuntap add tun0 mode tun")
         self.refused("tun0", "Protocol not supported", "tun0.*Ethernet")
 
     def test_mtu_too_small(self):
