@@ -18,7 +18,7 @@ void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engi
 	INIT_LIST_HEAD(&engine->inbox.frames);
 }
 
-static bool run_slice(struct shca_engine *engine, bool brief)
+static bool run_slice(struct shca_engine *engine, enum shca_host host)
 {
 	bool more;
 
@@ -31,8 +31,8 @@ static bool run_slice(struct shca_engine *engine, bool brief)
 		if (engine->paused_until <= shca_env_now())
 			engine->paused_until = 0;
 	}
-	engine->brief = brief;
-	engine->budget = brief ? SHCA_BRIEF_BYTES : SHCA_SLICE_BYTES;
+	engine->host = host;
+	engine->budget = shca_engine_is_brief(engine) ? SHCA_BRIEF_BYTES : SHCA_SLICE_BYTES;
 
 	rcu_read_lock();
 	more = engine->slice(engine);
@@ -48,36 +48,25 @@ void shca_engine_unlock(struct shca_engine *engine)
 	__releases(&engine->lock)
 {
 	spin_unlock(&engine->lock);
-	/* The unlock before the bits. Pairs with try_slice(). */
+	/* The unlock before the bits. Pairs with shca_engine_run_on(). */
 	smp_mb();
 	if (atomic_read(&engine->pending))
 		shca_env_wake(engine);
-}
-
-static void try_slice(struct shca_engine *engine, bool brief)
-{
-	/* Fully ordered: the work before the bit, and the bit before the lock. */
-	atomic_fetch_or(PENDING_WORK, &engine->pending);
-	if (!spin_trylock(&engine->lock))
-		return;
-	if (run_slice(engine, brief))
-		atomic_or(PENDING_WORK, &engine->pending);
-	shca_engine_unlock(engine);
 }
 
 /*
  * Run one slice here, unless the engine has an owner; a worker does the rest.
  * Bottom halves are disabled, and the caller keeps the QP from being freed.
  */
-void shca_engine_run(struct shca_engine *engine)
+void shca_engine_run_on(struct shca_engine *engine, enum shca_host host)
 {
-	try_slice(engine, false);
-}
-
-/* The same, on somebody else's time: take a few packets, and send only short answers. */
-void shca_engine_run_briefly(struct shca_engine *engine)
-{
-	try_slice(engine, true);
+	/* Fully ordered: the work before the bit, and the bit before the lock. */
+	atomic_fetch_or(PENDING_WORK, &engine->pending);
+	if (!spin_trylock(&engine->lock))
+		return;
+	if (run_slice(engine, host))
+		atomic_or(PENDING_WORK, &engine->pending);
+	shca_engine_unlock(engine);
 }
 
 /* The caller then runs or wakes the engine. */
@@ -95,7 +84,7 @@ void shca_engine_settle(struct shca_engine *engine)
 	do {
 		local_bh_disable();
 		spin_lock(&engine->lock);
-		more = run_slice(engine, false);
+		more = run_slice(engine, SHCA_WORKER);
 		if (more && !--slices)
 			atomic_or(PENDING_WORK, &engine->pending);
 		shca_engine_unlock(engine);

@@ -28,6 +28,13 @@
 /* More frames than this, waiting for one engine, are dropped. */
 #define SHCA_INBOX_FRAMES	2048
 
+/* On whose time a slice runs. */
+enum shca_host {
+	SHCA_WORKER,
+	SHCA_POSTER,
+	SHCA_BYSTANDER,	/* it takes a few packets, sends only short answers, and leaves the rest */
+};
+
 struct shca_inbox {
 	spinlock_t lock;	/* all below */
 	struct list_head frames;
@@ -41,7 +48,7 @@ struct shca_engine {
 	/* Returns whether there is more to do right away. */
 	bool (*slice)(struct shca_engine *engine);
 	int budget;
-	bool brief;		/* this slice leaves bulk work to the next */
+	u8 host;		/* of this slice: an enum shca_host */
 	bool expired;		/* the timer fired before this slice */
 	u8 refusals;		/* by the local stack, in a row */
 	u8 batch_max;		/* packets; a queue that refuses a batch may take a smaller one */
@@ -53,8 +60,7 @@ struct shca_engine {
 
 /* The caller initialises engine->lock, so that each kind of engine has its lock class. */
 void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engine *engine));
-void shca_engine_run(struct shca_engine *engine);
-void shca_engine_run_briefly(struct shca_engine *engine);
+void shca_engine_run_on(struct shca_engine *engine, enum shca_host host);
 void shca_engine_expire(struct shca_engine *engine);
 void shca_engine_settle(struct shca_engine *engine);
 void shca_engine_unlock(struct shca_engine *engine) __releases(&engine->lock);
@@ -69,6 +75,21 @@ void shca_inbox_put_back(struct shca_inbox *inbox, struct shca_frame *frame);
 void shca_inbox_purge(struct shca_inbox *inbox);
 void shca_inbox_close(struct shca_inbox *inbox);
 void shca_frames_free(struct list_head *frames);
+
+static inline void shca_engine_run(struct shca_engine *engine)
+{
+	shca_engine_run_on(engine, SHCA_WORKER);
+}
+
+static inline void shca_engine_run_briefly(struct shca_engine *engine)
+{
+	shca_engine_run_on(engine, SHCA_BYSTANDER);
+}
+
+static inline bool shca_engine_is_brief(const struct shca_engine *engine)
+{
+	return engine->host == SHCA_BYSTANDER;
+}
 
 static inline bool shca_inbox_has_frames(const struct shca_inbox *inbox)
 {

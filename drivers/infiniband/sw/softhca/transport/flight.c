@@ -31,6 +31,7 @@ struct shca_swr *shca_flight_add(struct shca_qp *qp)
 	shca_sq_take(&qp->sq, wr);
 	list_add_tail(&wr->node, &req->in_flight);
 	req->in_flight_count++;
+	req->taken++;
 	if (!req->next_wr)
 		req->next_wr = wr;
 	return wr;

@@ -138,10 +138,8 @@ int shca_qp_doorbell(struct shca_qp *qp)
 	local_bh_disable();
 	if (!shca_qp_takes_sends(qp))
 		err = refuse_sends(qp);
-	if (!err && shca_stream_hands_over(qp))
-		shca_engine_run_briefly(&qp->requester.engine);
-	else if (!err)
-		shca_engine_run(&qp->requester.engine);
+	if (!err)
+		shca_engine_run_on(&qp->requester.engine, SHCA_POSTER);
 	if (shca_qp_state(qp) == IB_QPS_ERR)
 		shca_engine_run(&qp->responder.engine);
 	local_bh_enable();

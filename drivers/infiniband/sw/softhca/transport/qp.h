@@ -38,6 +38,7 @@ struct shca_requester {
 	struct shca_swr *next_wr;	/* the first of those with something to send */
 	struct shca_swr *spare;		/* so that one request needs no allocation */
 	u32 in_flight_count;
+	u32 taken;			/* from the ring, ever */
 	u32 unanswered;			/* READs, atomics and flushes in flight */
 	u32 unacked_psn;
 	u32 next_psn;

@@ -147,7 +147,8 @@ static bool can_reply(const struct shca_responder *resp)
 
 static bool can_reply_here(const struct shca_responder *resp)
 {
-	return can_reply(resp) && (!resp->engine.brief || resp->reply.run.npkts == 1);
+	return can_reply(resp) &&
+	       (!shca_engine_is_brief(&resp->engine) || resp->reply.run.npkts == 1);
 }
 
 static bool serve(struct shca_qp *qp)

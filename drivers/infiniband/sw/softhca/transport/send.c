@@ -43,7 +43,7 @@ static bool issue_requests(struct shca_qp *qp)
 	while (shca_requester_active(qp) && !req->engine.paused_until) {
 		if (!req->next_wr && shca_qp_state(qp) == IB_QPS_SQD)
 			return false;
-		if (req->engine.brief || req->engine.budget <= 0 ||
+		if (shca_engine_is_brief(&req->engine) || req->engine.budget <= 0 ||
 		    (!req->next_wr && !shca_ring_waiting(&qp->sq.ring)))
 			return true;
 		if (!req->next_wr && !shca_flight_add(qp))
@@ -75,7 +75,7 @@ static void await_responses(struct shca_qp *qp)
 
 	/* A run that back-pressure has cut short has not yet asked for its ACK. */
 	if (req->next_psn == req->unacked_psn || req->engine.paused_until ||
-	    (req->engine.brief && req->next_wr))
+	    (shca_engine_is_brief(&req->engine) && req->next_wr))
 		return;
 	/* A program that allows no retry gets no probe either. */
 	when = shca_recovery_wait(&req->recovery, ack_timeout(qp), qp->attr.retry_cnt);
@@ -128,6 +128,8 @@ static bool send_slice(struct shca_engine *engine)
 	take_responses(qp);
 	if (engine->expired && shca_requester_active(qp))
 		shca_response_overdue(qp);
+	if (engine->host == SHCA_POSTER && shca_qp_state(qp) == IB_QPS_RTS)
+		shca_stream_doorbell(qp);
 	unblocked = issue_requests(qp);
 	if (!shca_request_dispatch(qp))
 		unblocked = false;

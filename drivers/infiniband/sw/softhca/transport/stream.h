@@ -5,17 +5,17 @@
 
 #include "env.h"
 
-/* Only ever a guess, so threads that post at once may race for it. */
 struct shca_stream {
+	u64 rung_at;	/* the last doorbell, if it was part of a streak */
+	u32 period;	/* from the one before, in ns */
 	u32 awaited;	/* changes when the program has had something to wait for */
-	u32 handed_at;	/* the send ring's index at the last hand-over */
-	u16 streak;	/* doorbells in a row without such a change */
-	u16 wait;	/* of those doorbells, until the next hand-over */
+	u32 handed_at;	/* requests taken, at the last hand-over */
+	u16 wait;	/* doorbells in streaks, until the next hand-over */
 	u16 backoff;
 	bool handed;
 };
 
 void shca_stream_init(struct shca_stream *stream);
-bool shca_stream_hands_over(struct shca_qp *qp);
+void shca_stream_doorbell(struct shca_qp *qp);
 
 #endif /* SHCA_TRANSPORT_STREAM_H */
