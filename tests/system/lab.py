@@ -25,6 +25,10 @@ HOLDER = f"{'' if hosts.NATIVE else 'RDMAV_ALLOW_DISASSOC_DESTROY=1'} {PROGRAMS}
 serials = itertools.count()
 
 
+def fresh_name(prefix):
+    return f"{prefix}{os.getpid()}-{next(serials)}"
+
+
 def ip(host, *commands):
     host.run("ip -batch - <<END\n" + "\n".join(commands) + "\nEND")
 
@@ -72,7 +76,7 @@ class Stream:
     """Verified WRITEs and READs in both directions, until finish()."""
 
     def __init__(self, test, kind, options=f"-m 4096 -b {256 << 10}"):
-        self.stop = Path(f"/tmp/stop{next(serials)}")
+        self.stop = Path(fresh_name("/tmp/stop"))
         self.jobs = test.start_exchange(kind, f"{options} -u {self.stop}")
         self.flows()
 
@@ -121,7 +125,7 @@ class Lab(case.Case):
 
     def namespace(self, number):
         """With no interface or device as yet."""
-        name = f"lab{next(serials)}"
+        name = fresh_name("lab")
         host = hosts.Host(hosts.device_name(number), NIC,
                           {4: f"198.51.100.{number}", 6: f"2001:db8:1::{number}"}, name)
         HERE.run(f"ip netns add {name}")
@@ -179,7 +183,7 @@ class Lab(case.Case):
 
     def start_exchange(self, kind, options="", wrapper=""):
         """The two sides meet at a file, so that only RoCE needs the network."""
-        control = f"/tmp/control{next(serials)}"
+        control = fresh_name("/tmp/control")
         return [self.enterContext(host.start(
             f"{wrapper} {PROGRAMS}/exchange -d {host.device} -a {gid(host, kind)} -p {control} "
             f"{options} {role}")) for host, role in ((self.client, "client"), (self.server, ""))]
