@@ -115,8 +115,9 @@ const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw, int i
 /* The namespace that @path sends in, or NULL while its source address is gone. Under RCU. */
 struct net *shca_path_net(const struct shca_port *port, const struct shca_path *path)
 {
-	const struct shca_gid *gid = shca_gid_find(path->net, path->route.sgid, path->ifindex, port);
+	const struct shca_gid *gid;
 
+	gid = shca_gid_find(path->net, path->route.sgid, path->ifindex, port);
 	return gid ? gid->net : NULL;
 }
 

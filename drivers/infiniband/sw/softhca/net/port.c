@@ -63,8 +63,7 @@ static bool check_mtu(const struct net_device *ndev)
 {
 	if (iboe_get_mtu(ndev->mtu))
 		return true;
-	netdev_err(ndev, "softhca: an MTU of %u is too small for RoCE's smallest, 256 and headers\n",
-		   ndev->mtu);
+	netdev_err(ndev, "softhca: an MTU of %u is too small for RoCE\n", ndev->mtu);
 	return false;
 }
 

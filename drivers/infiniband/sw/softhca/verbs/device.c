@@ -220,7 +220,9 @@ int shca_device_add(const char *name, struct net_device *ndev, enum shca_face fa
 	xa_init_flags(&hca->ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
 	hca->counters = alloc_percpu(struct shca_counters);
 	dev->ledger = shca_ledger_create();
-	err = hca->counters && dev->ledger ? shca_port_open(&dev->port, &dev->ibdev, ndev) : -ENOMEM;
+	err = -ENOMEM;
+	if (hca->counters && dev->ledger)
+		err = shca_port_open(&dev->port, &dev->ibdev, ndev);
 	dev->port_open = !err;
 
 	if (!err)
