@@ -14,7 +14,9 @@ from lab import BULK, KINDS, NIC, WIRE, ip
 UPPERS = {"vlan": ("vlan id 10",), "macvlan": ("macvlan mode bridge",),
           "ipvlan": ("ipvlan mode l2",)}
 ABOVE = {
-    "bridge": [f"link add {NIC} type bridge", f"link set {WIRE} master {NIC} up"],
+    # With its port's MAC it would have the same link-local address, which ib_core can't tell apart.
+    "bridge": [f"link add {NIC} type bridge", f"link set {NIC} address 02:00:00:00:01:0{{number}}",
+               f"link set {WIRE} master {NIC} up"],
     "bond": [f"link add {NIC} mtu 9000 type bond mode active-backup",
              f"link set {WIRE} master {NIC}"],
     **{name: [f"link set {WIRE} up", f"link add {NIC} link {WIRE} type {link_type}"]
@@ -42,8 +44,8 @@ class Between(Traffic):
     def stack(self, name):
         ends = self.client, self.server = self.namespace(1), self.namespace(2)
         self.join(*ends, WIRE)
-        for host in ends:
-            self.configure(host, *ABOVE[name])
+        for number, host in enumerate(ends, 1):
+            self.configure(host, *(command.format(number=number) for command in ABOVE[name]))
         return ends
 
     def test_veth(self):
