@@ -88,3 +88,13 @@ int shca_destroy_cq(struct ibv_cq *ibcq)
 	free(cq);
 	return 0;
 }
+
+void shca_cq_help(struct ibv_cq *cq)
+{
+	DECLARE_COMMAND_BUFFER(cmd, UVERBS_OBJECT_CQ, SOFTHCA_METHOD_CQ_HELP, 1);
+
+	fill_attr_in_obj(cmd, SOFTHCA_ATTR_CQ_HELP_HANDLE, cq->handle);
+	/* The device has gone, and won't take its plea back. */
+	if (execute_ioctl(cq->context, cmd) == EIO)
+		to_shca_cq(cq)->beyond_help = true;
+}

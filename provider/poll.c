@@ -25,6 +25,21 @@ static int take(struct shca_ring *ring, int max, struct ibv_wc *wc)
 	return count;
 }
 
+/*
+ * The CQ is empty, and the caller is likely to spin on it. Its CPU is of more use
+ * to the work that it is waiting for. If this fails, the worker does that.
+ */
+static void unlock_and_help(struct ibv_cq *ibcq)
+{
+	struct shca_ring *ring = &to_shca_cq(ibcq)->ring;
+	bool wanted = __atomic_load_n(&ring->shared->flags, __ATOMIC_RELAXED) &
+		      SOFTHCA_RING_HELP_WANTED;
+
+	shca_ring_unlock(ring);
+	if (unlikely(wanted) && !to_shca_cq(ibcq)->beyond_help)
+		shca_cq_help(ibcq);
+}
+
 int shca_poll_cq(struct ibv_cq *ibcq, int max, struct ibv_wc *wc)
 {
 	struct shca_ring *ring = &to_shca_cq(ibcq)->ring;
@@ -32,7 +47,10 @@ int shca_poll_cq(struct ibv_cq *ibcq, int max, struct ibv_wc *wc)
 
 	shca_ring_lock(ring);
 	count = take(ring, max, wc);
-	shca_ring_unlock(ring);
+	if (count)
+		shca_ring_unlock(ring);
+	else
+		unlock_and_help(ibcq);
 	return count;
 }
 
@@ -74,7 +92,7 @@ static int start_poll(struct ibv_cq_ex *ibcq, struct ibv_poll_cq_attr *attr)
 	shca_ring_lock(&from_ex(ibcq)->ring);
 	err = next_poll(ibcq);
 	if (err)
-		end_poll(ibcq);
+		unlock_and_help(ibv_cq_ex_to_cq(ibcq));
 	return err;
 }
 

@@ -26,6 +26,7 @@ struct shca_cq {
 	struct shca_ring ring;
 	/* What the ibv_wc_read_*() calls read. Under the ring's lock. */
 	struct ibv_wc polled;
+	bool beyond_help;
 };
 
 /* A QP's own receive queue, or a shared one. */
@@ -108,6 +109,7 @@ struct ibv_cq *shca_create_cq(struct ibv_context *context, int cqe,
 struct ibv_cq_ex *shca_create_cq_ex(struct ibv_context *context,
 				    struct ibv_cq_init_attr_ex *attr);
 int shca_resize_cq(struct ibv_cq *ibcq, int cqe);
+void shca_cq_help(struct ibv_cq *cq);
 int shca_destroy_cq(struct ibv_cq *ibcq);
 
 /* import.c */

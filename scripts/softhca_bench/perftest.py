@@ -12,7 +12,7 @@ from .machine import PATIENCE, Failure
 from .testbed import Link, tcp_ports
 
 # Of the result line, counted from 0.
-AVERAGE_BANDWIDTH, MESSAGE_RATE, TYPICAL_LATENCY = 3, 4, 4
+ITERATIONS, TYPICAL_LATENCY = 1, 4
 
 
 def run(link: Link, command: str, column: int, seconds: int) -> float:
@@ -26,15 +26,20 @@ def run(link: Link, command: str, column: int, seconds: int) -> float:
     return float(words[column])
 
 
+def per_second(link: Link, verb: str, size: int, seconds: int, mtu: int) -> float:
+    """From the count: perftest's own rate is zero whenever it fails to time the CPU."""
+    return run(link, f"ib_{verb}_bw -s {size} -m {mtu} -D {seconds} -f 0", ITERATIONS,
+               seconds) / seconds
+
+
 def bandwidth(link: Link, verb: str, size: int, seconds: int, mtu: int = 4096) -> float:
     """In MiB/s."""
-    return run(link, f"ib_{verb}_bw -s {size} -m {mtu} -D {seconds} -f 0", AVERAGE_BANDWIDTH,
-               seconds)
+    return per_second(link, verb, size, seconds, mtu) * size / 2**20
 
 
 def rate(link: Link, size: int, seconds: int) -> float:
     """In millions of WRITEs a second."""
-    return run(link, f"ib_write_bw -s {size} -m 4096 -D {seconds} -f 0", MESSAGE_RATE, seconds)
+    return per_second(link, "write", size, seconds, 4096) / 1e6
 
 
 def latency(link: Link, size: int, iterations: int) -> float:

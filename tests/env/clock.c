@@ -99,7 +99,7 @@ void env_run_for(u64 ns)
 	u64 end = env.now + ns;
 
 	run_until(end);
-	env.now = end;
+	env.now = max(env.now, end);
 }
 
 void env_run(void)
@@ -109,6 +109,7 @@ void env_run(void)
 
 u64 shca_env_now(void)
 {
+	env.now = min(env.now + env.tick, queued ? heap[1]->when : U64_MAX);
 	return env.now;
 }
 
@@ -141,7 +142,7 @@ void shca_env_wake(struct shca_engine *engine)
 }
 
 /* As from a softirq. With slow workers, that is also out of its budget now and then. */
-void env_dispatch(struct shca_engine *engine)
+void shca_env_dispatch(struct shca_engine *engine)
 {
 	if (env.latency && rng_percent(&env.rng, 30))
 		shca_env_wake(engine);
@@ -156,7 +157,7 @@ static void expire(struct env_event *event)
 	TRACE("timer");
 	local_bh_disable();
 	shca_engine_expire(engine);
-	env_dispatch(engine);
+	shca_env_dispatch(engine);
 	local_bh_enable();
 }
 

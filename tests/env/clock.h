@@ -10,6 +10,7 @@ struct env {
 	u64 now;
 	struct rng rng;
 	u32 latency;		/* the most that a worker or a timer is late, in ns */
+	u32 tick;		/* passes with each look at the clock, up to the next event */
 	u32 alloc_failures;	/* percent */
 	bool over_limit;	/* every charged allocation fails */
 	u32 allocated;		/* blocks and frames that have not been freed */
@@ -21,7 +22,6 @@ extern struct env env;
 /* clock.c */
 void env_start(u64 seed);
 void env_schedule(struct env_event *event, u64 delay, void (*fire)(struct env_event *event));
-void env_dispatch(struct shca_engine *engine);
 void env_cancel(struct env_event *event);
 bool env_step(void);
 void env_run_for(u64 ns);

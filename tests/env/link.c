@@ -78,7 +78,6 @@ struct shca_frame *rig_forge(const struct shca_pkt *pkt, const void *payload)
 /* Takes over @frame, all of whose packets are for one engine. */
 static void receive(struct shca_frame *frame)
 {
-	struct shca_engine *engine;
 	struct shca_qp *qp = NULL;
 	struct shca_route route;
 	struct shca_pkt pkt;
@@ -95,10 +94,7 @@ static void receive(struct shca_frame *frame)
 		return;
 	}
 	local_bh_disable();
-	engine = shca_qp_deliver(qp, frame, &pkt);
-	if (engine)
-		env_dispatch(engine);
-	else
+	if (!shca_qp_deliver(qp, frame, &pkt))
 		shca_env_frame_free(frame);
 	local_bh_enable();
 }
@@ -187,6 +183,7 @@ enum shca_tx_result shca_env_xmit(struct shca_qp *qp, struct shca_engine *engine
 	enum shca_tx_result result;
 
 	CHECK(shca_ip_is_ours(frame->data, path->route.ipv4, frame->len));
+	rig.frames++;
 	do {
 		result = xmit_packet(rig_segment(frame));
 	} while (result != SHCA_TX_BUSY && shca_batch_next(frame));

@@ -76,6 +76,23 @@ void rig_post_recv(struct rig_qp *qp, u64 wr_id, const struct rxe_sge *sge, u32 
 		CHECK_EQ(shca_qp_doorbell(&qp->qp), 0);
 }
 
+/* What a poll of an empty CQ does. Each step of the slice takes @tick. */
+bool rig_help(struct rig_cq *cq, u32 tick)
+{
+	struct shca_engine *engine;
+
+	if (!(cq->cq.ring.shared->flags & SOFTHCA_RING_HELP_WANTED))
+		return false;
+	env.tick = tick;
+	local_bh_disable();
+	engine = shca_cq_take_needy(&cq->cq);
+	if (engine)
+		shca_engine_run_on(engine, SHCA_POLLER);
+	local_bh_enable();
+	env.tick = 0;
+	return true;
+}
+
 bool rig_poll(struct rig_cq *cq, struct ib_uverbs_wc *wc)
 {
 	struct softhca_ring *ring = cq->cq.ring.shared;

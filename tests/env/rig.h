@@ -84,6 +84,7 @@ struct rig {
 	bool local;		/* the local link is in use */
 	u32 unready;		/* percent of frames that have to wait */
 	u32 batch;		/* packets that a frame may hold besides its first */
+	u32 frames;		/* sent so far */
 	u32 merge;		/* percent of packets that arrive in a batch, where they can */
 	u8 page_shift;		/* of regions to come */
 	/* Takes over each packet that is sent. The default delivers it after RIG_LINK_NS. */
@@ -143,6 +144,7 @@ struct rxe_recv_wqe *rig_fill_recv(struct shca_ring *ring, u64 wr_id, const stru
 bool rig_publish(struct shca_ring *ring);
 int rig_post_send(struct rig_qp *qp, const struct rxe_send_wr *wr, const void *tail, u32 count);
 void rig_post_recv(struct rig_qp *qp, u64 wr_id, const struct rxe_sge *sge, u32 count);
+bool rig_help(struct rig_cq *cq, u32 tick);
 bool rig_poll(struct rig_cq *cq, struct ib_uverbs_wc *wc);
 
 static inline u64 rig_count(const struct rig_node *node, enum shca_counter counter)

@@ -27,6 +27,7 @@ typedef __s64 s64;
 #define __constructor		__attribute__((__constructor__))
 #define fallthrough		__attribute__((__fallthrough__))
 #define __percpu
+#define __uninitialized
 
 #define U16_MAX			UINT16_MAX
 #define U32_MAX			0xffffffffU

@@ -18,6 +18,8 @@ static struct weather {
 	u32 switches;
 	u32 switch_interval;
 	struct env_event switch_event;
+	u32 polls;
+	struct env_event poll_event;
 	u8 losses[1 << 14];	/* by a hash of the packet's QP and PSN */
 } weather;
 
@@ -89,6 +91,17 @@ static void switch_links(struct env_event *event)
 		env_schedule(event, rng_range(&env.rng, 0, weather.switch_interval), switch_links);
 }
 
+/* A program that spins on its CQs, in fits and starts. */
+static void spin(struct env_event *event)
+{
+	for (u32 i = 0; i < rig.qps; i++) {
+		rig_help(rig.qp[i]->send_cq, 3000);
+		rig_help(rig.qp[i]->recv_cq, 3000);
+	}
+	if (weather.polls--)
+		env_schedule(event, happens(90) ? 500 : lateness(2 * NSEC_PER_MSEC), spin);
+}
+
 static u32 pick_rate(void)
 {
 	return RNG_PICK(&env.rng, 0, 0, 1, 5, 25);
@@ -112,6 +125,9 @@ void weather_make(void)
 		weather.reorder = pick_rate();
 	}
 	sim.lossy = weather.drop || weather.corrupt || weather.duplicate || weather.reorder;
+
+	weather.polls = RNG_PICK(&env.rng, 0, 100, 1000);
+	env_schedule(&weather.poll_event, 0, spin);
 
 	sim.switching = happens(30);
 	rig.local = happens(sim.switching ? 50 : 15);

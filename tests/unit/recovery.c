@@ -41,6 +41,30 @@ TEST(recovery_window_halves_on_loss_and_grows_back_slowly)
 	CHECK(shca_recovery_window(&rec) > 1 && shca_recovery_window(&rec) < start);
 }
 
+/* The window that is left by one loss in every @clean packets, with a round trip of @rtt. */
+static u32 window_under_loss(u32 clean, u64 rtt)
+{
+	struct shca_recovery rec;
+
+	shca_recovery_init(&rec);
+	shca_recovery_sent(&rec, 0);
+	env.now += rtt;
+	shca_recovery_heard(&rec, 0);
+	for (u32 i = 0; i < 200 * clean; i++) {
+		shca_recovery_progress(&rec, 1);
+		if (i % clean == clean - 1)
+			shca_recovery_loss(&rec);
+	}
+	return shca_recovery_window(&rec);
+}
+
+TEST(recovery_spares_a_window_only_where_no_queue_is_full)
+{
+	CHECK_EQ(window_under_loss(100, NSEC_PER_MSEC), 32);
+	CHECK(window_under_loss(100, 10 * NSEC_PER_MSEC) < 10);
+	CHECK(window_under_loss(8, NSEC_PER_MSEC) <= 8);
+}
+
 static u64 first_wait(u8 timeout)
 {
 	struct shca_recovery rec;

@@ -106,6 +106,7 @@ TEST(state_err_flushes_only_the_shared_receive_that_was_taken)
 	pair_post_recv(8, 3000);
 	pair_post_recv(9, 3000);
 	tap_inject(tap_packet(b, SHCA_SEND, SHCA_FIRST, PSN(0), PAIR_MTU));
+	EXPECT_SILENCE();
 	rig_modify(b, IB_QPS_ERR);
 	EXPECT_WC(b->recv_cq, 8, IB_WC_WR_FLUSH_ERR);
 	EXPECT_NO_WC(b->recv_cq);

@@ -32,6 +32,16 @@ enum softhca_qp_doorbell_attrs {
 	SOFTHCA_ATTR_QP_DOORBELL_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
 };
 
+/* The method that softhca adds to UVERBS_OBJECT_CQ. */
+enum softhca_cq_methods {
+	/* Do a slice of the work that SOFTHCA_RING_HELP_WANTED tells of, in this call. */
+	SOFTHCA_METHOD_CQ_HELP = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+enum softhca_cq_help_attrs {
+	SOFTHCA_ATTR_CQ_HELP_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+};
+
 /* The methods that softhca adds to UVERBS_OBJECT_MR. */
 enum softhca_mr_methods {
 	SOFTHCA_METHOD_MR_EXPORT = (1U << UVERBS_ID_NS_SHIFT),
@@ -174,6 +184,8 @@ enum softhca_ring_flags {
 	 * doorbell only if this flag is clear.
 	 */
 	SOFTHCA_RING_NO_DOORBELL = 1 << 0,
+	/* A QP of this CQ has work that waits for a CPU. It gets done without help too. */
+	SOFTHCA_RING_HELP_WANTED = 1 << 1,
 };
 
 /*

@@ -5,7 +5,7 @@
  * idioms, the verbs enums and the struct shca_env_* types. In the module, host/,
  * net/ and verbs/ define the functions; in user space, tests/env does.
  *
- * None of these functions sleeps or calls back into the portable code.
+ * None of these functions sleeps, and only one calls back into the portable code.
  */
 #ifndef SHCA_ENV_H
 #define SHCA_ENV_H
@@ -59,6 +59,8 @@ void shca_env_free(void *ptr);
 
 /* Call shca_engine_run() soon, from another context. */
 void shca_env_wake(struct shca_engine *engine);
+/* There is a little work. Call shca_engine_run_briefly() here, or else wake the engine. */
+void shca_env_dispatch(struct shca_engine *engine);
 /* Call shca_engine_expire() at @when and run the engine, in place of any earlier request. */
 void shca_env_set_timer(struct shca_engine *engine, u64 when);
 /* Likewise for shca_ticket_expire(), which is called with bottom halves enabled. */

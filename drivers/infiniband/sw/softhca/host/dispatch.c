@@ -29,7 +29,7 @@ static bool interrupted(const struct shca_tenant *tenant)
 }
 
 /* @engine has an ACK, a small message or a timer to look at. In softirq, and under RCU. */
-void shca_dispatch_small(struct shca_engine *engine)
+void shca_env_dispatch(struct shca_engine *engine)
 {
 	struct shca_tenant *tenant = engine->env.account ? engine->env.account->tenant : NULL;
 	u64 start;
@@ -76,7 +76,7 @@ static enum hrtimer_restart engine_timer(struct hrtimer *timer)
 
 	guard(rcu)();
 	shca_engine_expire(engine);
-	shca_dispatch_small(engine);
+	shca_env_dispatch(engine);
 	return HRTIMER_NORESTART;
 }
 

@@ -10,7 +10,6 @@ int shca_dispatch_init(void);
 void shca_dispatch_exit(void);
 void shca_dispatch_attach(struct shca_engine *engine, struct shca_account *account);
 void shca_dispatch_detach(struct shca_engine *engine);
-void shca_dispatch_small(struct shca_engine *engine);
 void shca_lease_attach(struct shca_ticket *ticket);
 void shca_lease_detach(struct shca_ticket *ticket);
 

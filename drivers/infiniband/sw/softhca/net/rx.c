@@ -5,26 +5,14 @@
 #include <net/xfrm.h>
 #include <rdma/ib_addr.h>
 
-#include "host/dispatch.h"
 #include "net/frame.h"
 #include "net/port.h"
 #include "wire/batch.h"
-
-/* Whole messages, and no more of them than a brief slice takes. */
-static bool is_small(const struct shca_frame *frame, const struct shca_pkt *first)
-{
-	if (!frame->more)
-		return (first->flags & SHCA_ONLY) == SHCA_ONLY;
-	return first->flags & SHCA_FIRST && shca_batch_ends_message(frame) &&
-	       frame->more * (first->len + SHCA_STEP_COST) < SHCA_BRIEF_BYTES;
-}
 
 /* Give @skb to @qp with nothing attached that an interface or namespace could wait for. */
 static void deliver(struct shca_qp *qp, struct sk_buff *skb, const struct shca_pkt *pkt, u16 vlan)
 {
 	struct shca_frame *frame = shca_skb_frame(skb);
-	bool small = is_small(frame, pkt);
-	struct shca_engine *engine;
 
 	skb_dst_drop(skb);
 	nf_reset_ct(skb);
@@ -33,13 +21,8 @@ static void deliver(struct shca_qp *qp, struct sk_buff *skb, const struct shca_p
 	skb->dev = NULL;
 	frame->vlan = vlan;
 
-	engine = shca_qp_deliver(qp, frame, pkt);
-	if (!engine)
+	if (!shca_qp_deliver(qp, frame, pkt))
 		kfree_skb(skb);
-	else if (small)
-		shca_dispatch_small(engine);
-	else
-		shca_env_wake(engine);
 }
 
 /* A multicast packet, ours too when the stack loops it back, is for the port that it came by. */

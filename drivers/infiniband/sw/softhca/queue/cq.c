@@ -19,6 +19,7 @@ void shca_cq_init(struct shca_cq *cq, bool user, void *owner)
 	cq->user = user;
 	cq->overrun = false;
 	cq->owner = owner;
+	cq->needy = NULL;
 }
 
 static void encode_user(struct ib_uverbs_wc *wc, const struct shca_cqe *cqe)
@@ -93,6 +94,31 @@ u32 shca_cq_polled(struct shca_cq *cq)
 	return index;
 }
 
+static struct shca_engine *replace_needy(struct shca_cq *cq, struct shca_engine *engine)
+{
+	struct shca_engine *old;
+	unsigned long flags;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	old = cq->needy;
+	WRITE_ONCE(cq->needy, engine);
+	WRITE_ONCE(cq->ring.shared->flags, engine ? SOFTHCA_RING_HELP_WANTED : 0);
+	spin_unlock_irqrestore(&cq->lock, flags);
+	return old;
+}
+
+void shca_cq_ask_for_help(struct shca_cq *cq, struct shca_engine *engine)
+{
+	if (cq->user && !READ_ONCE(cq->needy))
+		replace_needy(cq, engine);
+}
+
+/* Under RCU, since the engine's QP may be destroyed at once. */
+struct shca_engine *shca_cq_take_needy(struct shca_cq *cq)
+{
+	return replace_needy(cq, NULL);
+}
+
 /* Arming never narrows an earlier request. Returns whether completions are waiting. */
 bool shca_cq_arm(struct shca_cq *cq, enum shca_cq_arm arm)
 {
@@ -135,6 +161,7 @@ int shca_cq_resize(struct shca_cq *cq, struct shca_ring *ring, u32 entries)
 	}
 	shca_ring_append(ring, &cq->ring, first + moved, held - moved);
 	swap(cq->ring, *ring);
+	WRITE_ONCE(cq->needy, NULL);
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return 0;
 }
@@ -153,14 +180,16 @@ bool shca_cq_pop(struct shca_cq *cq, struct shca_cqe *cqe)
 	return false;
 }
 
-/* A kernel CQ's completions point at their QP, so they have to go with it. */
+/* A kernel CQ's completions point at their QP, and so may a plea for help. */
 void shca_cq_forget(struct shca_cq *cq, const void *qp_owner)
 {
 	unsigned long flags;
 	u32 i;
 
-	if (cq->user)
+	if (cq->user) {
+		replace_needy(cq, NULL);
 		return;
+	}
 
 	spin_lock_irqsave(&cq->lock, flags);
 	for (i = shca_ring_waiting(&cq->ring); i--;) {

@@ -38,6 +38,7 @@ struct shca_cq {
 	bool user;
 	bool overrun;
 	void *owner;
+	struct shca_engine *needy;	/* has work that a poller could do */
 };
 
 static inline size_t shca_cqe_size(bool user)
@@ -45,10 +46,18 @@ static inline size_t shca_cqe_size(bool user)
 	return user ? sizeof(struct ib_uverbs_wc) : sizeof(struct shca_cqe);
 }
 
+/* A hint. */
+static inline bool shca_cq_is_armed(const struct shca_cq *cq)
+{
+	return data_race(cq->armed) != SHCA_CQ_DISARMED;
+}
+
 /* The caller has set up cq->ring. */
 void shca_cq_init(struct shca_cq *cq, bool user, void *owner);
 bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe);
 u32 shca_cq_polled(struct shca_cq *cq);
+void shca_cq_ask_for_help(struct shca_cq *cq, struct shca_engine *engine);
+struct shca_engine *shca_cq_take_needy(struct shca_cq *cq);
 bool shca_cq_arm(struct shca_cq *cq, enum shca_cq_arm arm);
 int shca_cq_resize(struct shca_cq *cq, struct shca_ring *ring, u32 entries);
 

@@ -1,36 +1,70 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Who runs an engine and when, and the frames that wait for it. */
 #include "caps.h"
+#include "queue/cq.h"
 #include "transport/engine.h"
 #include "wire/batch.h"
 
 #define PENDING_WORK	BIT(0)
 #define PENDING_TIMER	BIT(1)
 
+/* A poller has the time of so many of its slices to come back, but no longer than this. */
+#define POLLER_SLICES	4
+#define POLLER_MAX_NS	NSEC_PER_MSEC
+
 /* Enough to flush the deepest queue, and an end if its owner keeps refilling it. */
 #define SETTLE_SLICES (2 * SHCA_MAX_WR / (SHCA_SLICE_BYTES / SHCA_STEP_COST))
 
-void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engine *engine))
+void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engine *engine),
+		      struct shca_cq *cq)
 {
 	engine->slice = slice;
+	engine->cq = cq;
 	engine->batch_max = SHCA_BATCH_PACKETS;
 	spin_lock_init(&engine->inbox.lock);
 	INIT_LIST_HEAD(&engine->inbox.frames);
 }
 
+static void note_expiry(struct shca_engine *engine)
+{
+	u64 now = shca_env_now();
+
+	engine->timer_at = 0;
+	if (engine->paused_until <= now)
+		engine->paused_until = 0;
+	if (engine->polled && engine->polled_until <= now) {
+		WRITE_ONCE(engine->polled, false);
+		/* The flag before the work. Pairs with shca_engine_wake(). */
+		smp_mb();
+	}
+}
+
+/*
+ * A program that spins on its CQ has a CPU that the worker could only fight it
+ * for. If it comes back for slice after slice, the worker is left asleep.
+ */
+static void rely_on_poller(struct shca_engine *engine, u64 start)
+{
+	u64 now = shca_env_now();
+	bool spins = start < engine->polled_until && !shca_cq_is_armed(engine->cq);
+
+	engine->polled_until = now + min_t(u64, (now - start) * (spins ? POLLER_SLICES : 1),
+					   POLLER_MAX_NS);
+	if (spins)
+		WRITE_ONCE(engine->polled, true);
+}
+
 static bool run_slice(struct shca_engine *engine, enum shca_host host)
 {
+	u64 start = host == SHCA_POLLER ? shca_env_now() : 0;
 	bool more;
 
 	lockdep_assert_held(&engine->lock);
 
 	/* Fully ordered: the slice sees all work whose bit this clears. */
 	engine->expired = atomic_xchg(&engine->pending, 0) & PENDING_TIMER;
-	if (engine->expired) {
-		engine->timer_at = 0;
-		if (engine->paused_until <= shca_env_now())
-			engine->paused_until = 0;
-	}
+	if (engine->expired)
+		note_expiry(engine);
 	engine->host = host;
 	engine->budget = shca_engine_is_brief(engine) ? SHCA_BRIEF_BYTES : SHCA_SLICE_BYTES;
 
@@ -38,19 +72,41 @@ static bool run_slice(struct shca_engine *engine, enum shca_host host)
 	more = engine->slice(engine);
 	rcu_read_unlock();
 
+	/* A QP that has been shut down does no work, and has neither timer nor CQ. */
+	if (start && engine->budget < SHCA_SLICE_BYTES)
+		rely_on_poller(engine, start);
+	if (engine->polled)
+		shca_engine_wake_at(engine, engine->polled_until);
 	if (engine->paused_until)
 		shca_engine_wake_at(engine, engine->paused_until);
+	if (more && !engine->local)
+		shca_cq_ask_for_help(engine->cq, engine);
 	return more;
+}
+
+/* There is bulk work, and the CQ has been asked for help with it. */
+void shca_engine_wake(struct shca_engine *engine)
+{
+	/* The work before the flag. Pairs with note_expiry(). */
+	smp_mb();
+	if (!READ_ONCE(engine->polled))
+		shca_env_wake(engine);
 }
 
 /* Whoever took engine->lock lets go of it through here. */
 void shca_engine_unlock(struct shca_engine *engine)
 	__releases(&engine->lock)
 {
+	bool is_left = engine->polled && !engine->local && atomic_read(&engine->pending);
+	int pending;
+
+	if (is_left)
+		shca_cq_ask_for_help(engine->cq, engine);
 	spin_unlock(&engine->lock);
 	/* The unlock before the bits. Pairs with shca_engine_run_on(). */
 	smp_mb();
-	if (atomic_read(&engine->pending))
+	pending = atomic_read(&engine->pending);
+	if (is_left ? pending & PENDING_TIMER : pending)
 		shca_env_wake(engine);
 }
 
@@ -98,6 +154,7 @@ void shca_engine_reset(struct shca_engine *engine)
 	lockdep_assert_held(&engine->lock);
 
 	engine->paused_until = 0;
+	WRITE_ONCE(engine->polled, false);
 	engine->refusals = 0;
 	shca_inbox_purge(&engine->inbox);
 }
@@ -124,7 +181,7 @@ void shca_engine_pause(struct shca_engine *engine, u64 ns)
 }
 
 /* On failure the frame is still the caller's. */
-bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame)
+bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame, bool bulk)
 {
 	struct shca_inbox *inbox = &engine->inbox;
 	bool room;
@@ -135,6 +192,8 @@ bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame)
 	if (room) {
 		list_add_tail(&frame->node, &inbox->frames);
 		WRITE_ONCE(inbox->count, inbox->count + 1);
+		if (bulk)
+			shca_cq_ask_for_help(engine->cq, engine);
 	}
 	spin_unlock(&inbox->lock);
 	return room;

@@ -23,7 +23,7 @@
 /* The work of one slice, in bytes copied, and what each step costs besides. */
 #define SHCA_SLICE_BYTES	65536
 #define SHCA_BRIEF_BYTES	8192
-#define SHCA_STEP_COST		512
+#define SHCA_STEP_COST		1024
 
 /* More frames than this, waiting for one engine, are dropped. */
 #define SHCA_INBOX_FRAMES	2048
@@ -32,6 +32,7 @@
 enum shca_host {
 	SHCA_WORKER,
 	SHCA_POSTER,
+	SHCA_POLLER,
 	SHCA_BYSTANDER,	/* it takes a few packets, sends only short answers, and leaves the rest */
 };
 
@@ -47,11 +48,15 @@ struct shca_engine {
 	atomic_t pending;
 	/* Returns whether there is more to do right away. */
 	bool (*slice)(struct shca_engine *engine);
+	struct shca_cq *cq;	/* whose poller may help, until the inbox is closed */
+	bool local;		/* its slices are too short to be worth sharing */
 	int budget;
 	u8 host;		/* of this slice: an enum shca_host */
 	bool expired;		/* the timer fired before this slice */
 	u8 refusals;		/* by the local stack, in a row */
 	u8 batch_max;		/* packets; a queue that refuses a batch may take a smaller one */
+	bool polled;		/* a poller does its work; the timer is set in case that stops */
+	u64 polled_until;
 	u64 timer_at;
 	u64 paused_until;	/* nothing is sent before then */
 	struct shca_inbox inbox;
@@ -59,8 +64,10 @@ struct shca_engine {
 };
 
 /* The caller initialises engine->lock, so that each kind of engine has its lock class. */
-void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engine *engine));
+void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engine *engine),
+		      struct shca_cq *cq);
 void shca_engine_run_on(struct shca_engine *engine, enum shca_host host);
+void shca_engine_wake(struct shca_engine *engine);
 void shca_engine_expire(struct shca_engine *engine);
 void shca_engine_settle(struct shca_engine *engine);
 void shca_engine_unlock(struct shca_engine *engine) __releases(&engine->lock);
@@ -69,7 +76,7 @@ void shca_engine_reset(struct shca_engine *engine);
 void shca_engine_wake_at(struct shca_engine *engine, u64 when);
 void shca_engine_pause(struct shca_engine *engine, u64 ns);
 
-bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame);
+bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame, bool bulk);
 struct shca_frame *shca_inbox_pop(struct shca_inbox *inbox);
 void shca_inbox_put_back(struct shca_inbox *inbox, struct shca_frame *frame);
 void shca_inbox_purge(struct shca_inbox *inbox);

@@ -9,6 +9,52 @@
 /* Requests that take no PSN are not held back by the window. This bounds them. */
 #define IN_FLIGHT_MAX 512
 
+/* How long a QP that has nothing in flight keeps the memory for more than one request. */
+#define IDLE_NS (10 * NSEC_PER_MSEC)
+
+static struct shca_swr *find_memory(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+	struct shca_swr *wr = req->spare;
+
+	req->spare = NULL;
+	if (wr)
+		return wr;
+	wr = list_first_entry_or_null(&req->idle, struct shca_swr, node);
+	if (!wr)
+		return shca_env_alloc(qp, shca_swr_size(&qp->sq));
+	list_del(&wr->node);
+	return wr;
+}
+
+static void free_idle(struct shca_requester *req)
+{
+	struct shca_swr *wr, *next;
+
+	list_for_each_entry_safe(wr, next, &req->idle, node)
+		shca_env_free(wr);
+	INIT_LIST_HEAD(&req->idle);
+}
+
+/* At the end of each slice. */
+void shca_flight_tidy(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+	u64 now;
+
+	if (req->in_flight_count || list_empty(&req->idle)) {
+		req->idle_until = 0;
+		return;
+	}
+	now = shca_env_now();
+	if (!req->idle_until)
+		req->idle_until = now + IDLE_NS;
+	if (now < req->idle_until)
+		shca_engine_wake_at(&req->engine, req->idle_until);
+	else
+		free_idle(req);
+}
+
 /*
  * Take the next request, which must be waiting in the ring. NULL means that one
  * in flight has to complete first: an idle QP always has its spare.
@@ -16,17 +62,15 @@
 struct shca_swr *shca_flight_add(struct shca_qp *qp)
 {
 	struct shca_requester *req = &qp->requester;
-	struct shca_swr *wr = req->spare;
+	struct shca_swr *wr;
 
 	lockdep_assert_held(&req->engine.lock);
 
 	if (req->in_flight_count == IN_FLIGHT_MAX)
 		return NULL;
-	if (!wr)
-		wr = shca_env_alloc(qp, shca_swr_size(&qp->sq));
+	wr = find_memory(qp);
 	if (!wr)
 		return NULL;
-	req->spare = NULL;
 
 	shca_sq_take(&qp->sq, wr);
 	list_add_tail(&wr->node, &req->in_flight);
@@ -51,7 +95,7 @@ static void forget(struct shca_qp *qp, struct shca_swr *wr)
 	req->in_flight_count--;
 
 	if (req->spare)
-		shca_env_free(wr);
+		list_add(&wr->node, &req->idle);
 	else
 		req->spare = wr;
 }
@@ -136,4 +180,5 @@ void shca_flight_drop(struct shca_qp *qp)
 
 	while ((wr = shca_flight_oldest(qp)))
 		forget(qp, wr);
+	free_idle(&qp->requester);
 }

@@ -17,22 +17,36 @@ bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt)
 	       !memcmp(pkt->route->dgid, own->sgid, SHCA_GID_LEN);
 }
 
+/* Whole messages, and no more of them than a brief slice takes. */
+static bool is_small(const struct shca_frame *frame, const struct shca_pkt *first)
+{
+	if (!frame->more)
+		return (first->flags & SHCA_ONLY) == SHCA_ONLY;
+	return first->flags & SHCA_FIRST && shca_batch_ends_message(frame) &&
+	       frame->more * (first->len + SHCA_STEP_COST) < SHCA_BRIEF_BYTES;
+}
+
 /*
  * Queue @frame, whose first packet parsed as @pkt and whose others are for the
- * same engine. Returns that, or NULL if the frame stays the caller's. Bottom
- * halves are disabled, and the caller keeps @qp from being freed.
+ * same engine. On failure it stays the caller's. Bottom halves are disabled, and
+ * the caller keeps @qp from being freed.
  */
-struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame,
-				    const struct shca_pkt *pkt)
+bool shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct shca_pkt *pkt)
 {
 	struct shca_engine *engine = shca_verb_is_response(pkt->verb) ?
 				     &qp->requester.engine : &qp->responder.engine;
+	bool small = is_small(frame, pkt);
 
 	/* The engine checks again, under its lock. This spares its owner a stranger's packets. */
-	if (data_race(shca_qp_accepts(qp, pkt)) && shca_engine_push(engine, frame))
-		return engine;
-	shca_count_many(qp->hca, SHCA_RX_DROPPED, frame->more + 1);
-	return NULL;
+	if (!data_race(shca_qp_accepts(qp, pkt)) || !shca_engine_push(engine, frame, !small)) {
+		shca_count_many(qp->hca, SHCA_RX_DROPPED, frame->more + 1);
+		return false;
+	}
+	if (small)
+		shca_env_dispatch(engine);
+	else
+		shca_engine_wake(engine);
+	return true;
 }
 
 /* Whether the current packet of @frame is well formed and for @qp. If not, it is counted. */

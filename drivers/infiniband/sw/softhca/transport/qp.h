@@ -37,6 +37,8 @@ struct shca_requester {
 	struct list_head in_flight;	/* taken from the ring, oldest first */
 	struct shca_swr *next_wr;	/* the first of those with something to send */
 	struct shca_swr *spare;		/* so that one request needs no allocation */
+	struct list_head idle;		/* more of those, while the QP is busy */
+	u64 idle_until;
 	u32 in_flight_count;
 	u32 taken;			/* from the ring, ever */
 	u32 unanswered;			/* READs, atomics and flushes in flight */
@@ -145,8 +147,7 @@ int shca_qp_modify(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state t
 		   const struct shca_qp_attr *attr);
 void shca_qp_shutdown(struct shca_qp *qp);
 int shca_qp_doorbell(struct shca_qp *qp);
-struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame,
-				    const struct shca_pkt *pkt);
+bool shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct shca_pkt *pkt);
 
 /* For the engines. */
 bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt);

@@ -233,7 +233,7 @@ void shca_responder_init(struct shca_qp *qp, struct shca_rwr *wr)
 	struct shca_responder *resp = &qp->responder;
 
 	spin_lock_init(&resp->engine.lock);
-	shca_engine_init(&resp->engine, receive_slice);
+	shca_engine_init(&resp->engine, receive_slice, qp->recv_cq);
 	INIT_LIST_HEAD(&resp->held);
 	INIT_LIST_HEAD(&resp->snapshots);
 	resp->wr = wr;

@@ -10,7 +10,14 @@
 
 #define WINDOW_MIN	4U
 #define WINDOW_START	64U
-#define WINDOW_MAX	256U
+#define WINDOW_MAX	512U
+
+/*
+ * Each window costs both ends a wake-up, so a small one is slow. A loss leaves
+ * this many packets, if they go round so fast that they hardly fill a queue.
+ */
+#define WINDOW_SPARED	32U
+#define SHORT_TRIP_NS	(3 * NSEC_PER_MSEC)
 
 /*
  * 16.8 ms. IBA 9.7.6.1.3 lets an adapter set a floor, and a software peer can
@@ -68,6 +75,7 @@ void shca_recovery_stop(struct shca_recovery *rec)
 void shca_recovery_progress(struct shca_recovery *rec, u32 packets)
 {
 	shca_recovery_stop(rec);
+	rec->clean = min(rec->clean + packets, WINDOW_MAX);
 
 	if (rec->window < rec->threshold) {
 		rec->window = min(rec->window + packets, rec->threshold);
@@ -80,9 +88,19 @@ void shca_recovery_progress(struct shca_recovery *rec, u32 packets)
 	}
 }
 
+/* Losses that come with every window do tell of a full queue, however short it is. */
+static u32 spared(const struct shca_recovery *rec)
+{
+	u64 quick = rec->rtt ? rec->window * SHORT_TRIP_NS / rec->rtt : 0;
+
+	return min_t(u64, quick, min3(rec->window, rec->usually_clean, WINDOW_SPARED));
+}
+
 void shca_recovery_loss(struct shca_recovery *rec)
 {
-	rec->threshold = max(rec->window / 2, WINDOW_MIN);
+	rec->usually_clean = (3 * rec->usually_clean + rec->clean) / 4;
+	rec->clean = 0;
+	rec->threshold = max3(rec->window / 2, spared(rec), WINDOW_MIN);
 	rec->window = rec->threshold;
 	rec->credit = 0;
 	/* What was being timed may never be answered. */

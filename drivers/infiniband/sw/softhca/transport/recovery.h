@@ -9,6 +9,8 @@ struct shca_recovery {
 	u32 window;	/* in packets */
 	u32 threshold;
 	u32 credit;	/* packets acknowledged since the window last grew */
+	u32 clean;	/* likewise since the last loss */
+	u32 usually_clean;
 	u32 timed_psn;
 	u64 timed_at;
 	u64 rtt;	/* smoothed; zero until the peer has answered */

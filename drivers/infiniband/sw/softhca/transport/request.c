@@ -316,6 +316,7 @@ static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp
 
 static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
 {
+	struct shca_engine *engine = &qp->requester.engine;
 	const struct shca_path *path;
 	struct shca_cursor payload;
 	struct shca_qp *peer;
@@ -329,9 +330,10 @@ static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
 		return true;
 	}
 	run.route = &path->route;
-	shca_pkt_trim(&run, shca_engine_packets(&qp->requester.engine, qp->attr.mtu), qp->attr.mtu);
+	shca_pkt_trim(&run, shca_engine_packets(engine, qp->attr.mtu), qp->attr.mtu);
 
-	if (shca_env_local_peer(qp->hca, path, run.dest_qpn, &peer, &run.vlan))
+	engine->local = shca_env_local_peer(qp->hca, path, run.dest_qpn, &peer, &run.vlan);
+	if (engine->local)
 		sent = send_locally(qp, wr, peer, &run, &payload);
 	else
 		sent = send_on_wire(qp, wr, path, &run, &payload);

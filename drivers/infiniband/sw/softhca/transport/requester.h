@@ -17,6 +17,7 @@ void shca_flight_fail(struct shca_qp *qp, enum ib_wc_status status);
 void shca_flight_retire(struct shca_qp *qp);
 void shca_flight_go_back(struct shca_qp *qp, u32 psn);
 void shca_flight_rewind(struct shca_qp *qp);
+void shca_flight_tidy(struct shca_qp *qp);
 void shca_flight_drop(struct shca_qp *qp);
 
 /* request.c: what goes out */

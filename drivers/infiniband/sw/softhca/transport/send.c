@@ -136,10 +136,12 @@ static bool send_slice(struct shca_engine *engine)
 
 	if (shca_requester_active(qp)) {
 		await_responses(qp);
+		shca_flight_tidy(qp);
 		return has_more_to_send(qp, unblocked) || shca_inbox_has_frames(&engine->inbox);
 	}
 	shca_inbox_purge(&engine->inbox);
 	flush(qp);
+	shca_flight_tidy(qp);
 	return shca_flight_oldest(qp) || has_more_to_send(qp, true);
 }
 
@@ -148,8 +150,9 @@ void shca_requester_init(struct shca_qp *qp, struct shca_swr *spare)
 	struct shca_requester *req = &qp->requester;
 
 	spin_lock_init(&req->engine.lock);
-	shca_engine_init(&req->engine, send_slice);
+	shca_engine_init(&req->engine, send_slice, qp->send_cq);
 	INIT_LIST_HEAD(&req->in_flight);
+	INIT_LIST_HEAD(&req->idle);
 	req->spare = spare;
 	req->outbox = (struct shca_outbox) { qp, &req->engine, &qp->attr.path };
 	req->outbox_guess = 1;

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The ioctl methods that our provider has on a QP. */
+/* The ioctl methods by which our provider runs QPs. */
 #define UVERBS_MODULE_NAME softhca
 #include <rdma/uverbs_named_ioctl.h>
 
@@ -33,7 +33,29 @@ DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_QP_TOLERATE,
 ADD_UVERBS_METHODS(qp_methods, UVERBS_OBJECT_QP, &UVERBS_METHOD(SOFTHCA_METHOD_QP_DOORBELL),
 		   &UVERBS_METHOD(SOFTHCA_METHOD_QP_TOLERATE));
 
+static int UVERBS_HANDLER(SOFTHCA_METHOD_CQ_HELP)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_cq *ibcq = uverbs_attr_get_obj(attrs, SOFTHCA_ATTR_CQ_HELP_HANDLE);
+	struct shca_engine *engine;
+
+	local_bh_disable();
+	rcu_read_lock();
+	engine = shca_cq_take_needy(&to_vcq(ibcq)->cq);
+	if (engine)
+		shca_engine_run_on(engine, SHCA_POLLER);
+	rcu_read_unlock();
+	local_bh_enable();
+	return 0;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_CQ_HELP,
+			    UVERBS_ATTR_IDR(SOFTHCA_ATTR_CQ_HELP_HANDLE, UVERBS_OBJECT_CQ,
+					    UVERBS_ACCESS_READ, UA_MANDATORY));
+
+ADD_UVERBS_METHODS(cq_methods, UVERBS_OBJECT_CQ, &UVERBS_METHOD(SOFTHCA_METHOD_CQ_HELP));
+
 const struct uapi_definition shca_qp_defs[] = {
+	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_CQ, &cq_methods),
 	UAPI_DEF_CHAIN_OBJ_TREE(UVERBS_OBJECT_QP, &qp_methods),
 	{}
 };

@@ -5,6 +5,9 @@
 
 #define LRH_LEN 8
 
+/* A packet up to this size is copied whole, since starting a second CRC costs more. */
+#define SHORT_PACKET 128
+
 /* Turn the headers of a batch into those of one packet, whose identification is @later. */
 static void single_out(u8 *ip, u8 *udp, u32 size, u32 later)
 {
@@ -20,7 +23,8 @@ static void single_out(u8 *ip, u8 *udp, u32 size, u32 later)
 /* Fields that a router may change count as all ones, and so does the absent LRH. */
 static u32 icrc(const struct shca_frame *frame, const u8 *bth, u32 size, u32 later)
 {
-	u8 masked[LRH_LEN + SHCA_IPV6_LEN + SHCA_UDP_LEN + SHCA_BTH_LEN];
+	u8 masked[LRH_LEN + SHCA_IPV6_LEN + SHCA_UDP_LEN + SHORT_PACKET] __uninitialized;
+	u32 head = size <= SHORT_PACKET ? size - SHCA_ICRC_LEN : SHCA_BTH_LEN;
 	u8 *ip = masked + LRH_LEN, *udp;
 	u32 crc;
 
@@ -41,11 +45,13 @@ static u32 icrc(const struct shca_frame *frame, const u8 *bth, u32 size, u32 lat
 	if (frame->stride)
 		single_out(ip, udp, size, later);
 	memset(udp + 6, 0xff, 2);		/* UDP checksum */
-	memcpy(udp + SHCA_UDP_LEN, bth, SHCA_BTH_LEN);
+	memcpy(udp + SHCA_UDP_LEN, bth, head);
 	udp[SHCA_UDP_LEN + 4] = 0xff;		/* FECN and BECN */
 
-	crc = shca_env_crc32(~0U, masked, udp + SHCA_UDP_LEN + SHCA_BTH_LEN - masked);
-	return ~shca_env_crc32(crc, bth + SHCA_BTH_LEN, size - SHCA_BTH_LEN - SHCA_ICRC_LEN);
+	crc = shca_env_crc32(~0U, masked, udp + SHCA_UDP_LEN + head - masked);
+	if (size > SHORT_PACKET)
+		crc = shca_env_crc32(crc, bth + head, size - head - SHCA_ICRC_LEN);
+	return ~crc;
 }
 
 void shca_icrc_set(struct shca_frame *frame)
