@@ -239,6 +239,12 @@ static long do_exec(void)
 	return -errno;
 }
 
+/* STATUS. Unlike exit(3), this ends only the calling thread. */
+static long do_exit_thread(void)
+{
+	return syscall(SYS_exit, arg[0]);
+}
+
 static long do_refuse_worker(void)
 {
 	return setenv("SOFTHCA_NO_WORKER", "1", 1);
@@ -456,7 +462,7 @@ static const struct command {
 	COMMAND(revoke), COMMAND(fork), COMMAND(exec), COMMAND(refuse_worker), COMMAND(unshare),
 	COMMAND(nothing), COMMAND(connect), COMMAND(rkey), COMMAND(address), COMMAND(aim),
 	COMMAND(fill), COMMAND(has), COMMAND(post), COMMAND(receive), COMMAND(complete),
-	COMMAND(flood), COMMAND(exchange), COMMAND(break_qps), {}
+	COMMAND(flood), COMMAND(exchange), COMMAND(break_qps), COMMAND(exit_thread), {}
 };
 
 static long parse_argument(const char *word)

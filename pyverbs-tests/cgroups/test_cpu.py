@@ -204,6 +204,15 @@ class Worker(TwoCgroups):
         wait_until_equal(self.near.holdings, {})
         self.cost_of_bulk(self.looped(tenant), self.near)
 
+    def test_ends_with_the_last_thread_of_the_program(self):
+        tenant = self.looped(self.tenant(self.near))
+        tenant.move(self.far)
+        tenant.make("qp")
+        self.assertEqual(len(tenant.workers()), 2)
+        tenant.start("exit_thread", 7)
+        wait_until_equal(lambda: self.far.stat("cgroup.events", "populated"), 0, "populated")
+        self.assertEqual(tenant.wait(), 7)
+
     def test_doing_without_allows_a_user_namespace(self):
         plain, single = self.equip(self.tenant(self.far)), self.tenant(self.near)
         single.do("refuse_worker")

@@ -6,7 +6,7 @@ import subprocess
 
 from harness import device
 
-from .accounts import MIB, PAGE, PATIENCE, wait_for, wait_until_equal
+from .accounts import MIB, PAGE, PATIENCE, read, wait_for, wait_until_equal
 from .rig import Rig
 from .tenant import WRITE, ancestor
 
@@ -66,6 +66,16 @@ class SecondDevice(Rig):
         importer.make("import")
         self.assertEqual((importers.rdma(), self.top.rdma()), ((1, 3), (1, 3)))
         self.assertEqual(importers.pinned(), 0)
+
+    def test_dead_process_does_not_pin_the_module(self):
+        before = read("/sys/module/softhca/refcnt")
+        running, stopped = (self.equip(self.tenant(self.cgroup, parent=self.ancestor))
+                            for _ in range(2))
+        running.kill()
+        stopped.stop()
+        self.remove_device()
+        stopped.kill()
+        self.assertEqual(read("/sys/module/softhca/refcnt"), before)
 
     def test_device_of_a_stopped_and_of_a_frozen_process(self):
         cold = self.top.child("cold")

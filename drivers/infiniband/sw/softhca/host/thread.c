@@ -13,7 +13,7 @@
 
 /* RDMA programs spin while they wait for us, so the thread has to win the CPU from its own. */
 #define NICE_LEAD	20
-#define PARKED_POLL_MS	250
+#define KEEPER_PERIOD	HZ
 
 bool shca_thread_is_parked(const struct shca_worker *worker)
 {
@@ -24,37 +24,70 @@ bool shca_thread_is_parked(const struct shca_worker *worker)
 	return task && (task_is_stopped_or_traced(task) || cgroup_task_frozen(task));
 }
 
-/* The thread that made us may be pinned for reasons of its own. The process's CPUs are ours. */
 static void settle_in(struct shca_worker *worker)
 {
-	struct task_struct *leader = current->group_leader;
-
 	set_user_nice(current, max(task_nice(current) - NICE_LEAD, MIN_NICE));
-	if (rcu_access_pointer(leader->cgroups) == rcu_access_pointer(current->cgroups))
-		set_cpus_allowed_ptr(current, &leader->cpus_mask);
 
 	spin_lock_bh(&worker->lock);
 	WRITE_ONCE(worker->task, get_task_struct(current));
 	spin_unlock_bh(&worker->lock);
 }
 
+/* The program's last thread has left by exit(2), which ends no other thread. */
+static bool is_deserted(struct task_struct *task)
+{
+	struct task_struct *each;
+
+	guard(rcu)();
+	for_each_thread(task, each)
+		if (!(READ_ONCE(each->flags) & (PF_USER_WORKER | PF_EXITING)))
+			return false;
+	return true;
+}
+
+/* As exit_group(2) would. The parent can't see the status until this thread has gone. */
+static void end_process(void)
+{
+	struct signal_struct *signal = current->signal;
+
+	if (READ_ONCE(signal->flags) & SIGNAL_GROUP_EXIT)
+		return;
+	send_sig(SIGKILL, current, true);
+	spin_lock_irq(&current->sighand->siglock);
+	signal->group_exit_code = current->group_leader->exit_code;
+	spin_unlock_irq(&current->sighand->siglock);
+}
+
 /* Called in TASK_INTERRUPTIBLE. Returns false to sleep until it is woken. */
 static bool serve(void *data)
 {
 	struct shca_worker *worker = data;
+	bool deserted = READ_ONCE(worker->deserted);
 
-	if (worker->task && list_empty(&worker->queue))
+	if (worker->task && list_empty(&worker->queue) && !deserted)
 		return false;
 	__set_current_state(TASK_RUNNING);
 	if (!worker->task)
 		settle_in(worker);
+	if (deserted) {
+		WRITE_ONCE(worker->deserted, false);
+		if (is_deserted(current))
+			end_process();
+	}
 	WRITE_ONCE(worker->progress, true);
 	shca_worker_run_next(worker);
 	shca_yield();
 	return true;
 }
 
-/* The process is ending. Its QPs may live on in a child. */
+/* The keeper is queued or running, and will reap the thread. Unloading waits for that. */
+static void unpin_module(struct shca_worker *worker)
+{
+	if (atomic_xchg(&worker->pins_module, 0))
+		module_put(THIS_MODULE);
+}
+
+/* The process is ending. Its QPs may live on in a child. Its parent may unload us at once. */
 static void killed(void *data)
 {
 	struct shca_worker *worker = data;
@@ -62,20 +95,40 @@ static void killed(void *data)
 	WRITE_ONCE(worker->has_thread, false);
 	shca_worker_watch(worker);
 	shca_thread_stop(worker);
+	unpin_module(worker);
 }
 
 /* A thread that is parked can't exit, and waiting for it would look like a hung task. */
-static void reap(struct work_struct *work)
+static bool begin_reaping(struct shca_worker *worker)
 {
-	struct shca_worker *worker = container_of(work, struct shca_worker, reaper.work);
+	bool reaping;
 
-	if (READ_ONCE(worker->has_thread) && shca_thread_is_parked(worker)) {
-		shca_worker_defer(&worker->reaper, msecs_to_jiffies(PARKED_POLL_MS));
-		return;
+	spin_lock_bh(&worker->lock);
+	reaping = worker->dismissed &&
+		  !(READ_ONCE(worker->has_thread) && shca_thread_is_parked(worker));
+	worker->reaping = reaping;
+	if (reaping)
+		cancel_delayed_work(&worker->keeper);
+	else
+		shca_worker_defer(&worker->keeper, round_jiffies_relative(KEEPER_PERIOD));
+	spin_unlock_bh(&worker->lock);
+	return reaping;
+}
+
+/* Nothing tells a module that a thread has exited or been continued, so this looks. */
+static void keep(struct work_struct *work)
+{
+	struct shca_worker *worker = container_of(work, struct shca_worker, keeper.work);
+	struct task_struct *task = READ_ONCE(worker->task);
+
+	if (begin_reaping(worker)) {
+		unpin_module(worker);
+		vhost_task_stop(worker->thread);
+		shca_worker_release(worker);
+	} else if (task && is_deserted(task)) {
+		WRITE_ONCE(worker->deserted, true);
+		wake_up_process(task);
 	}
-	vhost_task_stop(worker->thread);
-	shca_worker_release(worker);
-	module_put(THIS_MODULE);
 }
 
 /*
@@ -96,10 +149,12 @@ int shca_thread_start(struct shca_worker *worker)
 		module_put(THIS_MODULE);
 		return thread ? PTR_ERR(thread) : -ENOMEM;
 	}
-	INIT_DELAYED_WORK(&worker->reaper, reap);
+	atomic_set(&worker->pins_module, 1);
 	kref_get(&worker->ref);
 	worker->thread = thread;
 	worker->has_thread = true;
+	INIT_DELAYED_WORK(&worker->keeper, keep);
+	shca_worker_defer(&worker->keeper, KEEPER_PERIOD);
 	vhost_task_start(thread);
 	return 0;
 }
@@ -107,6 +162,9 @@ int shca_thread_start(struct shca_worker *worker)
 /* Doesn't wait. */
 void shca_thread_stop(struct shca_worker *worker)
 {
-	if (IS_ENABLED(CONFIG_VHOST_TASK) && worker->thread && !atomic_xchg(&worker->reaping, 1))
-		shca_worker_defer(&worker->reaper, 0);
+	spin_lock_bh(&worker->lock);
+	worker->dismissed = true;
+	if (worker->thread && !worker->reaping)
+		shca_worker_defer(&worker->keeper, 0);
+	spin_unlock_bh(&worker->lock);
 }

@@ -258,7 +258,7 @@ void shca_worker_put(struct shca_worker *worker)
 	shca_worker_release(worker);
 }
 
-/* Unloading waits for @work, once that is running. */
+/* Unloading waits for @work, once its delay has passed. */
 void shca_worker_defer(struct delayed_work *work, unsigned long delay)
 {
 	mod_delayed_work(stand_ins, work, delay);

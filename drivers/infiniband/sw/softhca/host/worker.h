@@ -23,8 +23,11 @@ struct shca_worker {
 	struct task_struct *task;	/* once the thread has run; set under @lock */
 	bool has_thread;		/* it was made, and is not dead */
 	bool progress;			/* by the thread, since the stand-in looked */
-	atomic_t reaping;
-	struct delayed_work reaper;
+	bool deserted;			/* the keeper saw no thread of the program's own */
+	bool dismissed;			/* under @lock, as is the next */
+	bool reaping;
+	atomic_t pins_module;
+	struct delayed_work keeper;	/* pending or running, until it reaps the thread */
 	struct rcu_head rcu;
 };
 
