@@ -9,11 +9,13 @@ import unittest
 
 from harness import device
 
-from .accounts import KIB, MIB, PROCESSES, ROOT, Cgroup, wait_for, wait_until_equal, write
+from .accounts import KIB, MIB, PAGE, PROCESSES, ROOT, Cgroup, wait_for, wait_until_equal, write
 from .tenant import RC, READ, SEND, WRITE, ancestor
 
 SERIALS = itertools.count()
 DEPTH = 256
+# Slab objects are charged by the page, and each CPU leaves its change with the cgroup.
+RESIDUE = (os.cpu_count() + 1) * PAGE
 
 
 def in_child(work):
@@ -67,7 +69,7 @@ class Rig(unittest.TestCase):
         for cgroup in self.top.family()[:-1]:
             wait_until_equal(cgroup.holdings, {})
             if not cgroup.removed and not cgroup.children:
-                wait_until_equal(cgroup.memory, 0, f"the memory of {cgroup.name}")
+                wait_for(cgroup.memory, lambda now: now <= RESIDUE, f"the memory of {cgroup.name}")
         for cgroup in self.top.family()[:-1]:
             cgroup.remove()
         wait_until_equal(self.dying, 0)

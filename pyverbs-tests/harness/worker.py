@@ -57,7 +57,8 @@ def run_file(suite: Suite, file: str, wanted: Callable[[str], bool], left_out: d
     def tell(outcome: Outcome) -> None:
         print(json.dumps(asdict(outcome)), file=report, flush=True)
         if progress and outcome.status != "started":
-            print(f"  {outcome.status} {outcome.name} ({outcome.seconds:.1f} s)",
+            why = "".join(f": {line}" for line in outcome.detail.splitlines()[-1:])
+            print(f"  {outcome.status} {outcome.name} ({outcome.seconds:.1f} s){why}",
                   file=progress, flush=True)
 
     # The default action ends the process even if it is stuck in C.
