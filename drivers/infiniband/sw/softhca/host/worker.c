@@ -26,9 +26,12 @@ bool shca_worker_run_next(struct shca_worker *worker)
 	engine = list_first_entry_or_null(&worker->queue, struct shca_engine, env.node);
 	if (engine)
 		list_del_init(&engine->env.node);
+	WRITE_ONCE(worker->running, engine);
 	spin_unlock(&worker->lock);
 	if (engine)
 		shca_engine_run(engine);
+	/* After the engine is back in the queue. Pairs with dequeue(). */
+	smp_store_release(&worker->running, NULL);
 	rcu_read_unlock();
 	local_bh_enable();
 	return engine;
@@ -120,19 +123,25 @@ void shca_worker_enqueue(struct shca_engine *engine)
 	spin_unlock_bh(&worker->lock);
 }
 
+/* Waits for a slice of the stand-in's, or all the rest would be left to that. */
 static bool dequeue(struct shca_engine *engine)
 {
 	struct shca_worker *worker;
-	bool queued;
+	bool running, queued;
 
 	guard(rcu)();
-	worker = lock_worker_of(engine);
-	if (!worker)
-		return false;
-	queued = !list_empty(&engine->env.node);
-	list_del_init(&engine->env.node);
-	spin_unlock_bh(&worker->lock);
-	return queued;
+	while ((worker = lock_worker_of(engine))) {
+		/* Pairs with shca_worker_run_next(). */
+		running = smp_load_acquire(&worker->running) == engine;
+		queued = !list_empty(&engine->env.node);
+		list_del_init(&engine->env.node);
+		spin_unlock_bh(&worker->lock);
+		if (queued || !running)
+			return queued;
+		while (READ_ONCE(worker->running) == engine)
+			cpu_relax();
+	}
+	return false;
 }
 
 /* With no thread to leave it to, the caller does the engine's work itself. */

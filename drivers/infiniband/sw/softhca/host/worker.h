@@ -13,6 +13,7 @@
 struct shca_worker {
 	spinlock_t lock;		/* @queue, and which engines point here; innermost */
 	struct list_head queue;
+	struct shca_engine *running;	/* exact only while there is no thread */
 	struct shca_account *account;	/* until the last user has gone */
 	u32 users;			/* under the lock in worker.c */
 	struct kref ref;		/* one for all users, and one for the thread */
