@@ -41,3 +41,4 @@ class Command(Rig):
             self.assertEqual([entry[key] for key in keys], figures)
             self.assertEqual([process["pid"] for process in entry["processes"]], pids)
             self.assertEqual(entry["pinned_max"], limit)
+        self.top.limit("max")

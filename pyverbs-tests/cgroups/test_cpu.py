@@ -57,6 +57,11 @@ class TwoCgroups(Rig):
 
 
 class OnEitherLink:
+    @property
+    def bulk(self):
+        """Bytes count when a message ends. A throttled tenant ends some, but not a thousand."""
+        return 128 * KIB if self.wire else 4 * MIB
+
     def test_traffic_is_counted(self):
         self.expect_service(*self.pair(self.near, self.far), length=100_000)
         keys = ("sent_bytes", "received_bytes", "requests", "errors")
@@ -94,22 +99,22 @@ class OnEitherLink:
 
     def test_cpu_max(self):
         """At a tenth of a CPU. A worker that ignored it would take a whole one."""
-        requester, _ = self.pair(self.near, self.far, length=4 * MIB, qps=4)
+        requester, _ = self.pair(self.near, self.far, length=self.bulk, qps=4)
         self.near.write("cpu.max", "5000 50000")
         nobody = KernelThreads()
         start, before = time.monotonic(), self.near.cpu_seconds()
-        requester.do("post", WRITE, 0, 4 * MIB, DEPTH)
+        requester.do("post", WRITE, 0, self.bulk, DEPTH)
         wait_for(lambda: self.near.stat("cpu.stat", "nr_throttled"), lambda count: count >= 12)
         used = self.near.cpu_seconds() - before + nobody.seconds()
         self.assertLess(used, (time.monotonic() - start) / 2)
-        self.assertGreater(self.near.total("sent_bytes"), 0)
+        self.expect_progress(self.near, "sent_bytes", by=1)
         self.assertEqual(self.near.total("errors"), 0)
         self.near.write("cpu.max", "max")
 
     def test_stopping_gains_no_cpu(self):
         """The stand-ins have a fiftieth of a CPU, and without a bound would take one or two."""
-        requester, responder = self.pair(self.near, self.near, length=4 * MIB, qps=4)
-        requester.do("post", WRITE, 0, 4 * MIB, DEPTH)
+        requester, responder = self.pair(self.near, self.near, length=self.bulk, qps=4)
+        requester.do("post", WRITE, 0, self.bulk, DEPTH)
         requester.stop()
         responder.stop()
         start, nobody = time.monotonic(), KernelThreads()
@@ -206,6 +211,7 @@ class Worker(TwoCgroups):
 
     def test_ends_with_the_last_thread_of_the_program(self):
         tenant = self.looped(self.tenant(self.near))
+        tenant.do("post", WRITE, 0, MIB, DEPTH)
         tenant.move(self.far)
         tenant.make("qp")
         self.assertEqual(len(tenant.workers()), 2)

@@ -112,4 +112,6 @@ class Exports(Rig):
         self.importer.make("export", 0, "import")
         self.assertEqual((self.owners.rdma(), self.importers.rdma()), ((1, 3), (1, 3)))
         self.owner.do("revoke")
-        self.assertEqual((self.owners.rdma(), self.importers.rdma()), ((1, 2), (1, 2)))
+        self.assertEqual((self.owners.rdma(), self.importers.rdma()), ((1, 2), (1, 3)))
+        self.importer.free("export")
+        wait_until_equal(self.importers.rdma, (1, 2))
