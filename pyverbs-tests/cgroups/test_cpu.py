@@ -177,6 +177,20 @@ class Worker(TwoCgroups):
             last_ran_on = read(f"/proc/{worker}/stat").rpartition(")")[2].split()[36]
             self.assertEqual(int(last_ran_on), cpu)
 
+    def test_cpu_weight(self):
+        """Forty to one, on one CPU."""
+        tenants = []
+        for cgroup, weight in ((self.near, 2000), (self.far, 50)):
+            cgroup.write("cpuset.cpus", 0)
+            cgroup.write("cpu.weight", weight)
+            tenants.append(self.looped(self.tenant(cgroup)))
+        for tenant in reversed(tenants):
+            tenant.start("flood", MIB)
+        self.expect_progress(self.near)
+        before = self.far.total("requests")
+        self.expect_progress(self.near, by=400)
+        self.assertLess(self.far.total("requests") - before, 400 // 3)
+
     def test_comes_with_the_first_qp_and_goes_with_the_last(self):
         tenant = self.tenant(self.near, "context", "pd", "cq", "mr")
         self.assertEqual(tenant.workers(), [])

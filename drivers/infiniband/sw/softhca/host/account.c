@@ -2,6 +2,7 @@
 /* Finding the caller's account, and its life. */
 #include "compat.h"
 #include "host/account.h"
+#include "host/retire.h"
 
 #define to_account(ptr) rb_entry_safe(ptr, struct shca_account, node)
 
@@ -11,6 +12,8 @@ struct identity {
 	struct pid *pid;
 	struct mem_cgroup *memcg;
 };
+
+SHCA_DEFINE_RETIRE(retire_account, shca_account, rcu)
 
 static struct identity identity_of(const struct rb_node *node)
 {
@@ -58,7 +61,7 @@ static void free_account(struct shca_account *account)
 	cancel_work_sync(&account->reclaim);
 	shca_purse_close(&account->purse);
 	/* A softirq that found one of its QPs may still look for its tenant. */
-	kfree_rcu(account, rcu);
+	retire_account(account);
 	put_identity(&who);
 }
 

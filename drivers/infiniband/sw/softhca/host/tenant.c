@@ -1,9 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The tree of tenants, and the pinned memory that it counts and limits. */
 #include "compat.h"
+#include "host/retire.h"
 #include "host/tenant.h"
 
 #define to_tenant(ptr) rb_entry_safe(ptr, struct shca_tenant, node)
+
+SHCA_DEFINE_RETIRE(retire_tenant, shca_tenant, rcu)
 
 static int compare_id(const void *id, const struct rb_node *node)
 {
@@ -95,7 +98,7 @@ void shca_tenant_put(struct shca_tenant *tenant)
 		spin_unlock(&ledger->lock);
 		if (!last)
 			return;
-		kfree_rcu(tenant, rcu);
+		retire_tenant(tenant);
 		shca_ledger_put(ledger);
 		tenant = parent;
 	}

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A worker's queue of engines, its stand-in, and its life. */
 #include "compat.h"
+#include "host/retire.h"
 #include "host/worker.h"
 
 /* The stand-ins of a tenant get one part in so many of a CPU, and those of all tenants this. */
@@ -14,6 +15,8 @@ static struct workqueue_struct *stand_ins;
 static struct shca_budget all_stand_ins;
 /* Each account's worker, and each worker's users. */
 static DEFINE_SPINLOCK(workers_lock);
+
+SHCA_DEFINE_RETIRE(retire_worker, shca_worker, rcu)
 
 /* An engine that has left the queue may be destroyed at once, but is freed under RCU. */
 bool shca_worker_run_next(struct shca_worker *worker)
@@ -177,7 +180,7 @@ static void free_worker(struct kref *ref)
 
 	if (worker->task)
 		put_task_struct(worker->task);
-	kfree_rcu(worker, rcu);
+	retire_worker(worker);
 }
 
 void shca_worker_release(struct shca_worker *worker)
@@ -282,4 +285,6 @@ int shca_workers_init(void)
 void shca_workers_exit(void)
 {
 	destroy_workqueue(stand_ins);
+	/* For retire.h. A worker is the last thing to be freed. */
+	rcu_barrier();
 }

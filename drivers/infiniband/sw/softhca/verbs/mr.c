@@ -2,7 +2,11 @@
 /* The verbs that make keys: memory regions of every kind, and windows. */
 #include <linux/sched/mm.h>
 
+#include "host/retire.h"
 #include "verbs/verbs.h"
+
+SHCA_DEFINE_RETIRE(retire_mr, shca_vmr, fast.key.rcu)
+SHCA_DEFINE_RETIRE(retire_window, shca_key, rcu)
 
 /* Indices are given out in turn, so that a stale key seldom names a new region. */
 int shca_key_index_reserve(struct shca_device *dev, u32 *index)
@@ -120,7 +124,7 @@ struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 io
 	if (IS_ERR(pin)) {
 		/* It has never been open, so nothing is bound to it. */
 		remove_key(ibpd, SHCA_OBJ_MR, &vmr->fast.key, vmr->account);
-		kfree_rcu(vmr, fast.key.rcu);
+		retire_mr(vmr);
 		return ERR_CAST(pin);
 	}
 	vmr->pin = pin;
@@ -268,7 +272,7 @@ int shca_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 		mmdrop(vmr->owner.mm);
 	put_pid(vmr->owner.pid);
 	kvfree(vmr->fast.live.addr);
-	kfree_rcu(vmr, fast.key.rcu);
+	retire_mr(vmr);
 	return 0;
 }
 
@@ -301,6 +305,6 @@ int shca_dealloc_mw(struct ib_mw *ibmw)
 	int err = remove_key(ibmw->pd, SHCA_OBJ_MW, key, to_vmw(ibmw)->account);
 
 	if (!err)
-		kfree_rcu(key, rcu);
+		retire_window(key);
 	return err;
 }

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creating and destroying QPs. */
 #include "host/dispatch.h"
+#include "host/retire.h"
 #include "host/worker.h"
 #include "verbs/verbs.h"
 
@@ -9,6 +10,8 @@ struct qp_memory {
 	struct rcu_head rcu;
 	struct shca_qp qp;
 };
+
+SHCA_DEFINE_RETIRE(retire_qp, qp_memory, rcu)
 
 static int service_of(enum ib_qp_type type)
 {
@@ -140,7 +143,7 @@ static void free_qp(struct shca_vqp *vqp)
 	shca_env_free(memory->qp.responder.wr);
 	shca_ringmem_destroy(vqp->sq_mem);
 	shca_ringmem_destroy(vqp->rq_mem);
-	kfree_rcu(memory, rcu);
+	retire_qp(memory);
 }
 
 int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)

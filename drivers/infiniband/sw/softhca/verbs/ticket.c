@@ -5,6 +5,7 @@
 #include <rdma/uverbs_std_types.h>
 
 #include "host/dispatch.h"
+#include "host/retire.h"
 #include "verbs/verbs.h"
 
 struct shca_vticket {
@@ -14,6 +15,8 @@ struct shca_vticket {
 	struct shca_account *account;
 	struct shca_tie tie;
 };
+
+SHCA_DEFINE_RETIRE(retire_vticket, shca_vticket, ticket.key.rcu)
 
 static struct shca_vticket *get_vticket(struct uverbs_attr_bundle *attrs)
 {
@@ -54,7 +57,7 @@ static void free_vticket(struct shca_vticket *vticket)
 	shca_quota_return(vticket->ibpd->device, SHCA_OBJ_TICKET, vticket->account);
 	atomic_dec(&vticket->ibcq->usecnt);
 	atomic_dec(&vticket->ibpd->usecnt);
-	kfree_rcu(vticket, ticket.key.rcu);
+	retire_vticket(vticket);
 }
 
 static int destroy_object(struct ib_uobject *uobj, enum rdma_remove_reason why,
