@@ -142,12 +142,17 @@ struct shca_account *shca_account_current(struct shca_ledger *ledger)
 void shca_account_put(struct shca_account *account)
 {
 	struct shca_ledger *ledger = account->tenant->ledger;
+	bool last;
 
-	if (!refcount_dec_and_lock(&account->refs, &ledger->lock))
+	if (refcount_dec_not_one(&account->refs))
 		return;
-	rb_erase(&account->node, &ledger->accounts);
+	spin_lock(&ledger->lock);
+	last = refcount_dec_and_test(&account->refs);
+	if (last)
+		rb_erase(&account->node, &ledger->accounts);
 	spin_unlock(&ledger->lock);
-	free_account(account);
+	if (last)
+		free_account(account);
 }
 
 /* Trades the reference to @account for one to the next. With NULL, gives the first. */

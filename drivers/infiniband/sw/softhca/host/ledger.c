@@ -34,9 +34,9 @@ void shca_ledger_put(struct shca_ledger *ledger)
 /* The device has gone, and its limits go with it. */
 void shca_ledger_abandon(struct shca_ledger *ledger)
 {
-	struct shca_tenant *tenant;
+	struct shca_tenant *tenant = NULL;
 
-	shca_for_each_tenant(tenant, ledger)
+	while ((tenant = shca_tenant_next(ledger, tenant)))
 		shca_tenant_set_limit(tenant, SHCA_NO_LIMIT);
 	shca_ledger_put(ledger);
 }

@@ -59,9 +59,9 @@ static bool is_removed(const struct shca_tenant *tenant)
 /* Nothing tells a module that a cgroup has gone, so each use of the file looks. */
 static void forget_dead_limits(struct shca_ledger *ledger)
 {
-	struct shca_tenant *tenant;
+	struct shca_tenant *tenant = NULL;
 
-	shca_for_each_tenant(tenant, ledger)
+	while ((tenant = shca_tenant_next(ledger, tenant)))
 		if (READ_ONCE(tenant->pinned_max) != SHCA_NO_LIMIT && is_visible(tenant) &&
 		    is_removed(tenant))
 			shca_tenant_set_limit(tenant, SHCA_NO_LIMIT);
@@ -74,9 +74,14 @@ static const char *path_of(const struct shca_tenant *tenant, char buf[PATH_MAX])
 	u64 root = own_root_id();
 
 	*start = '\0';
-	for (; tenant->id != root && strlen(tenant->name) <= start - buf; tenant = tenant->parent) {
-		start -= strlen(tenant->name);
-		memcpy(start, tenant->name, strlen(tenant->name));
+	for (; tenant->id != root; tenant = tenant->parent) {
+		const char *name = tenant->name;
+		size_t len = strlen(name);
+
+		if (len > start - buf)
+			break;
+		start -= len;
+		memcpy(start, name, len);
 	}
 	return *start ? start : "/";
 }
@@ -90,10 +95,10 @@ static void begin_row(struct seq_file *seq, const char *device, const struct shc
 
 static void show_tenants(struct seq_file *seq, const char *device, struct shca_ledger *ledger)
 {
-	struct shca_tenant *tenant;
+	struct shca_tenant *tenant = NULL;
 
 	forget_dead_limits(ledger);
-	shca_for_each_tenant(tenant, ledger) {
+	while ((tenant = shca_tenant_next(ledger, tenant))) {
 		u64 limit = READ_ONCE(tenant->pinned_max);
 
 		if (!is_visible(tenant))

@@ -78,7 +78,4 @@ void shca_tenant_unpin(struct shca_tenant *tenant, u64 bytes);
 int shca_report_init(void);
 void shca_report_exit(void);
 
-#define shca_for_each_tenant(tenant, ledger) \
-	for (tenant = NULL; (tenant = shca_tenant_next(ledger, tenant));)
-
 #endif /* SHCA_HOST_TENANT_H */

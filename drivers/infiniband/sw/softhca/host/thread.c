@@ -53,9 +53,7 @@ static void end_process(void)
 	if (READ_ONCE(signal->flags) & SIGNAL_GROUP_EXIT)
 		return;
 	send_sig(SIGKILL, current, true);
-	spin_lock_irq(&current->sighand->siglock);
-	signal->group_exit_code = current->group_leader->exit_code;
-	spin_unlock_irq(&current->sighand->siglock);
+	WRITE_ONCE(signal->group_exit_code, current->group_leader->exit_code);
 }
 
 /* Called in TASK_INTERRUPTIBLE. Returns false to sleep until it is woken. */

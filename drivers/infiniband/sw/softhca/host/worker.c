@@ -93,37 +93,33 @@ void shca_worker_watch(struct shca_worker *worker)
 	spin_unlock_bh(&worker->lock);
 }
 
-/* Returns with the worker's lock held, unless the engine has none. Under RCU. */
-static struct shca_worker *lock_worker_of(struct shca_engine *engine)
+/* False if the engine has been assigned to another meanwhile. */
+static bool enqueue_on(struct shca_worker *worker, struct shca_engine *engine)
 {
-	struct shca_worker *worker;
+	bool ours, was_idle;
 
-	while ((worker = rcu_dereference(engine->env.worker))) {
-		spin_lock_bh(&worker->lock);
-		if (worker == rcu_access_pointer(engine->env.worker))
-			break;
-		spin_unlock_bh(&worker->lock);
+	spin_lock_bh(&worker->lock);
+	ours = worker == rcu_access_pointer(engine->env.worker);
+	was_idle = list_empty(&worker->queue);
+	if (ours && list_empty(&engine->env.node))
+		list_add_tail(&engine->env.node, &worker->queue);
+	if (ours && was_idle) {
+		if (worker->task)
+			wake_up_process(worker->task);
+		call_stand_in(worker);
 	}
-	return worker;
+	spin_unlock_bh(&worker->lock);
+	return ours;
 }
 
 void shca_worker_enqueue(struct shca_engine *engine)
 {
 	struct shca_worker *worker;
-	bool was_idle;
 
 	guard(rcu)();
-	worker = lock_worker_of(engine);
-	if (!worker)
-		return;
-	was_idle = list_empty(&worker->queue);
-	if (list_empty(&engine->env.node))
-		list_add_tail(&engine->env.node, &worker->queue);
-	if (was_idle && worker->task)
-		wake_up_process(worker->task);
-	if (was_idle)
-		call_stand_in(worker);
-	spin_unlock_bh(&worker->lock);
+	do {
+		worker = rcu_dereference(engine->env.worker);
+	} while (worker && !enqueue_on(worker, engine));
 }
 
 /* Waits for a slice of the stand-in's, or all the rest would be left to that. */
@@ -133,11 +129,14 @@ static bool dequeue(struct shca_engine *engine)
 	bool running, queued;
 
 	guard(rcu)();
-	while ((worker = lock_worker_of(engine))) {
+	while ((worker = rcu_dereference(engine->env.worker))) {
+		spin_lock_bh(&worker->lock);
 		/* Pairs with shca_worker_run_next(). */
 		running = smp_load_acquire(&worker->running) == engine;
-		queued = !list_empty(&engine->env.node);
-		list_del_init(&engine->env.node);
+		queued = worker == rcu_access_pointer(engine->env.worker) &&
+			 !list_empty(&engine->env.node);
+		if (queued)
+			list_del_init(&engine->env.node);
 		spin_unlock_bh(&worker->lock);
 		if (queued || !running)
 			return queued;
