@@ -105,6 +105,11 @@ class Cgroup:
 
     def reclaim(self):
         """Drops its caches, and what each CPU has charged in advance."""
+        # An idle CPU holds on to the last address space that it ran, even a dead one.
+        cpus = os.sched_getaffinity(0)
+        for cpu in cpus:
+            os.sched_setaffinity(0, {cpu})
+        os.sched_setaffinity(0, cpus)
         self.write("memory.high", 0)
         self.write("memory.high", "max")
 
