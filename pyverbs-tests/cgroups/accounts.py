@@ -66,6 +66,7 @@ class Cgroup:
         self.controllers = controllers
         self.children = []
         self.removed = False
+        self.limits_objects = False
         os.mkdir(self.path)
         self.id = os.stat(self.path).st_ino
 
@@ -81,6 +82,9 @@ class Cgroup:
 
     def remove(self):
         if not self.removed:
+            # Or Linux 6.12 would crash when the device goes: see Documentation/cgroups.md.
+            if self.limits_objects:
+                self.limit_objects("max")
             os.rmdir(self.path)
             self.removed = True
 
@@ -140,6 +144,10 @@ class Cgroup:
 
     def limit(self, pinned, dev=None):
         write(CGROUPS, f"{dev or device.find().name} {self.id} pinned={pinned}\n")
+
+    def limit_objects(self, most):
+        self.limits_objects = True
+        self.write("rdma.max", f"{device.find().name} hca_object={most}")
 
     def total(self, key):
         return sum(row[key] for row in self.rows(PROCESSES))

@@ -15,7 +15,7 @@ class Max(Rig):
         cgroup = parent.child("child")
         tenant = self.tenant(cgroup, "context", "pd", *needs)
         most = cgroup.rdma()[1] + 2
-        parent.write("rdma.max", f"{self.device.name} hca_object={most}")
+        parent.limit_objects(most)
         tenant.make(kind, count=2)
 
         def state():
