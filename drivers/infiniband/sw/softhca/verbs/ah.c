@@ -2,7 +2,10 @@
 /* Paths, and the address handles that hold them. The kernel makes AHs in any context. */
 #include <net/ipv6.h>
 
+#include "host/retire.h"
 #include "verbs/verbs.h"
+
+SHCA_DEFINE_RETIRE(retire_ah, shca_ah, rcu)
 
 /* ib_core has checked the port and the GRH, and has looked the source GID up. */
 int shca_path_from_attr(struct shca_device *dev, const struct rdma_ah_attr *attr,
@@ -91,7 +94,7 @@ int shca_destroy_ah(struct ib_ah *ibah, u32 destroy_flags)
 	xa_lock_irqsave(ahs, flags);
 	__xa_erase(ahs, vah->number);
 	xa_unlock_irqrestore(ahs, flags);
-	kfree_rcu(vah->ah, rcu);
+	retire_ah(vah->ah);
 	shca_quota_return(ibah->device, SHCA_OBJ_AH, vah->account);
 	return 0;
 }
