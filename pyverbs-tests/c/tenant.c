@@ -9,6 +9,7 @@
  */
 #define _GNU_SOURCE
 #include <linux/sched.h>
+#include <poll.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/mman.h>
@@ -370,6 +371,49 @@ static long do_complete(void)
 	return 0;
 }
 
+/* COUNT: has the CQ raise so many events, and reads none. */
+static long do_notify(void)
+{
+	for (long i = 0; i < arg[0]; i++) {
+		CHECK_EQ(ibv_req_notify_cq(newest(CQ), 0), 0);
+		post_chain(0, IBV_WR_RDMA_WRITE, 0, 8, 1);
+		CHECK_EQ(next_wc(newest(CQ)).status, IBV_WC_SUCCESS);
+	}
+	return 0;
+}
+
+/* COUNT: the same for the QP. */
+static long do_drain(void)
+{
+	struct ibv_qp_attr attr = { .qp_state = IBV_QPS_SQD, .en_sqd_async_notify = 1 };
+	int mask = IBV_QP_STATE | IBV_QP_EN_SQD_ASYNC_NOTIFY;
+
+	for (long i = 0; i < arg[0]; i++) {
+		CHECK_EQ(ibv_modify_qp(newest(QP), &attr, mask), 0);
+		move_qp(newest(QP), IBV_QPS_RTS);
+	}
+	return 0;
+}
+
+/* KIND, a CQ or a QP: reads the events that wait, and answers how many. */
+static long do_read_events(void)
+{
+	struct ibv_cq *cq = newest(CQ);
+	struct pollfd file = { arg[0] == CQ ? cq->channel->fd : context->async_fd, POLLIN, 0 };
+	void *unused;
+	long count;
+
+	for (count = 0; poll(&file, 1, 0) > 0; count++) {
+		if (arg[0] == CQ) {
+			CHECK_EQ(ibv_get_cq_event(cq->channel, &cq, &unused), 0);
+			ibv_ack_cq_events(cq, 1);
+		} else {
+			CHECK_EQ(next_event().event_type, IBV_EVENT_SQ_DRAINED);
+		}
+	}
+	return count;
+}
+
 /* The commands below go on until another comes. */
 static bool interrupted(void)
 {
@@ -462,7 +506,8 @@ static const struct command {
 	COMMAND(revoke), COMMAND(fork), COMMAND(exec), COMMAND(refuse_worker), COMMAND(unshare),
 	COMMAND(nothing), COMMAND(connect), COMMAND(rkey), COMMAND(address), COMMAND(aim),
 	COMMAND(fill), COMMAND(has), COMMAND(post), COMMAND(receive), COMMAND(complete),
-	COMMAND(flood), COMMAND(exchange), COMMAND(break_qps), COMMAND(exit_thread), {}
+	COMMAND(flood), COMMAND(exchange), COMMAND(break_qps), COMMAND(exit_thread),
+	COMMAND(notify), COMMAND(drain), COMMAND(read_events), {}
 };
 
 static long parse_argument(const char *word)

@@ -61,6 +61,8 @@ bool shca_account_pin(struct shca_account *account, u64 bytes);
 void shca_account_unpin(struct shca_account *account, u64 bytes);
 bool shca_account_queue(struct shca_account *account, u32 bytes);
 void shca_account_unqueue(struct shca_account *account, u32 bytes);
+bool shca_account_keep_events(struct shca_account *account, u32 bytes);
+void shca_account_drop_events(struct shca_account *account, u32 bytes);
 void shca_account_reclaim(struct work_struct *work);
 void shca_account_starved(struct shca_account *account);
 

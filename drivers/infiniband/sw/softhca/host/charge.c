@@ -66,16 +66,20 @@ static bool backlog_fits(const struct shca_account *account, unsigned long bytes
 	return bytes <= BACKLOG_MAX;
 }
 
-/* Bottom halves are disabled. */
+/* Bottom halves are disabled, so the purse doesn't sleep. */
+static bool pay_within(struct shca_account *account, atomic_t *backlog, u32 bytes)
+{
+	if (backlog_fits(account, atomic_add_return(bytes, backlog)) &&
+	    shca_purse_pay(&account->purse, bytes))
+		return true;
+	atomic_sub(bytes, backlog);
+	return false;
+}
+
 bool shca_account_queue(struct shca_account *account, u32 bytes)
 {
-	atomic_t *backlog = &account->tenant->backlog;
-
-	if (!backlog_fits(account, atomic_add_return(bytes, backlog)) ||
-	    !shca_purse_pay(&account->purse, bytes)) {
-		atomic_sub(bytes, backlog);
+	if (!pay_within(account, &account->tenant->backlog, bytes))
 		return false;
-	}
 	atomic_add(bytes, &account->backlog);
 	return true;
 }
@@ -85,6 +89,18 @@ void shca_account_unqueue(struct shca_account *account, u32 bytes)
 	shca_purse_refund(&account->purse, bytes);
 	atomic_sub(bytes, &account->backlog);
 	atomic_sub(bytes, &account->tenant->backlog);
+}
+
+/* Bounded as packets are, but apart, so that events which nobody reads stop no traffic. */
+bool shca_account_keep_events(struct shca_account *account, u32 bytes)
+{
+	return pay_within(account, &account->tenant->events, bytes);
+}
+
+void shca_account_drop_events(struct shca_account *account, u32 bytes)
+{
+	shca_purse_refund(&account->purse, bytes);
+	atomic_sub(bytes, &account->tenant->events);
 }
 
 /* Charging pages is what makes a cgroup reclaim. They are given back at once. */

@@ -44,6 +44,7 @@ struct shca_tenant {
 	u64 pinned_max;
 
 	atomic_t backlog;		/* bytes of packets that wait for its QPs */
+	atomic_t events;		/* bytes that are kept for its unread events */
 	struct shca_budget softirq;
 	struct shca_budget stand_in;
 	struct rcu_head rcu;

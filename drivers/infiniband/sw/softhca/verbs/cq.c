@@ -31,6 +31,7 @@ int shca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		return err;
 
 	mutex_init(&vcq->resize_lock);
+	shca_unread_init(&vcq->unread, vcq->account, ibcq->uobject, SHCA_EVENTS_COMPLETION);
 	shca_cq_init(&vcq->cq, udata, ibcq);
 	vcq->mem = shca_ringmem_create(shca_udata_rings(udata), &vcq->cq.ring, attr->cqe,
 				       shca_cqe_size(udata));
@@ -50,6 +51,7 @@ int shca_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 
 	shca_ringmem_destroy(vcq->mem);
 	mutex_destroy(&vcq->resize_lock);
+	shca_unread_destroy(&vcq->unread);
 	shca_quota_return(ibcq->device, SHCA_OBJ_CQ, vcq->account);
 	return 0;
 }

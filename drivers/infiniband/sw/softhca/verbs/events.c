@@ -9,7 +9,7 @@ void shca_env_cq_notify(struct shca_cq *cq)
 {
 	struct ib_cq *ibcq = cq->owner;
 
-	if (ibcq->comp_handler)
+	if (ibcq->comp_handler && shca_unread_admit(&to_vcq(ibcq)->unread))
 		ibcq->comp_handler(ibcq, ibcq->cq_context);
 }
 
@@ -35,7 +35,7 @@ void shca_env_srq_limit(struct shca_rq *srq)
 		.event = IB_EVENT_SRQ_LIMIT_REACHED,
 	};
 
-	if (ibsrq->event_handler)
+	if (ibsrq->event_handler && shca_unread_admit(&to_vsrq(ibsrq)->unread))
 		ibsrq->event_handler(&event, ibsrq->srq_context);
 }
 
@@ -44,6 +44,6 @@ void shca_env_qp_event(struct shca_qp *qp, enum ib_event_type type)
 	struct ib_qp *ibqp = qp->owner;
 	struct ib_event event = { .device = ibqp->device, .element.qp = ibqp, .event = type };
 
-	if (ibqp->event_handler)
+	if (ibqp->event_handler && shca_unread_admit(&to_vqp(ibqp)->unread))
 		ibqp->event_handler(&event, ibqp->qp_context);
 }

@@ -182,6 +182,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 	mutex_init(&vqp->lock);
 	spin_lock_init(&vqp->post_lock);
 	INIT_LIST_HEAD(&vqp->watch_node);
+	shca_unread_init(&vqp->unread, vqp->account, ibqp->uobject, SHCA_EVENTS_ASYNC);
 	vqp->cap = init->cap;
 	ibqp->qp_num = qp->qpn;
 	shca_qpn_publish(port, qp);
@@ -213,6 +214,7 @@ int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	shca_cq_forget(qp->recv_cq, ibqp);
 
 	mutex_destroy(&vqp->lock);
+	shca_unread_destroy(&vqp->unread);
 	free_qp(vqp);
 	shca_quota_return(ibqp->device, SHCA_OBJ_QP, vqp->account);
 	return 0;

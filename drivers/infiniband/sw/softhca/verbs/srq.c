@@ -27,6 +27,7 @@ int shca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct 
 	}
 	mutex_init(&vsrq->resize_lock);
 	spin_lock_init(&vsrq->post_lock);
+	shca_unread_init(&vsrq->unread, vsrq->account, ibsrq->uobject, SHCA_EVENTS_ASYNC);
 	/* attr->srq_limit means nothing here: only a modify arms the limit. */
 	shca_rq_init(&vsrq->rq, &to_vpd(ibsrq->pd)->pd, attr->max_sge, udata, ibsrq);
 	attr->max_wr = shca_ring_capacity(&vsrq->rq.ring);
@@ -45,6 +46,7 @@ int shca_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 
 	shca_ringmem_destroy(vsrq->mem);
 	mutex_destroy(&vsrq->resize_lock);
+	shca_unread_destroy(&vsrq->unread);
 	shca_quota_return(ibsrq->device, SHCA_OBJ_SRQ, vsrq->account);
 	return 0;
 }

@@ -13,6 +13,7 @@
 #include "host/account.h"
 #include "host/export.h"
 #include "host/ringmem.h"
+#include "host/unread.h"
 #include "net/port.h"
 #include "softhca.h"
 
@@ -54,6 +55,7 @@ struct shca_vcq {
 	struct ib_cq ibcq;
 	struct shca_account *account;
 	struct shca_cq cq;
+	struct shca_unread unread;	/* completion events; it overruns only once */
 	struct mutex resize_lock;	/* @mem */
 	struct shca_ringmem *mem;
 };
@@ -62,6 +64,7 @@ struct shca_vsrq {
 	struct ib_srq ibsrq;
 	struct shca_account *account;
 	struct shca_rq rq;
+	struct shca_unread unread;
 	struct mutex resize_lock;	/* @mem, and the ring's size */
 	spinlock_t post_lock;		/* the kernel's producers */
 	struct shca_ringmem *mem;
@@ -71,6 +74,7 @@ struct shca_vqp {
 	struct ib_qp ibqp;
 	struct shca_account *account;
 	struct shca_qp *qp;
+	struct shca_unread unread;
 	struct mutex lock;		/* modify, query and adoption */
 	spinlock_t post_lock;		/* the kernel's producers */
 	struct shca_ringmem *sq_mem;
