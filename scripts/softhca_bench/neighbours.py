@@ -83,7 +83,8 @@ def measure(link_name: str, neighbour: Neighbour, bed: Testbed) -> Samples:
     link = bed.link(link_name)
     with tenant(VICTIM_CPU) as own, flow(link, VICTIM, own, own) as victim:
         # The first only warms it up.
-        alone, beside = [sample(victim) for _ in range(2)][1:], []
+        alone = [sample(victim) for _ in range(2)][1:]
+        beside: list[dict[str, float]] = []
         with HERE.running(SPINNER):
             time.sleep(0.1)
             baseline = [sample(victim)]

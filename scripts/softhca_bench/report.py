@@ -50,7 +50,8 @@ class Report:
         if self.unavailable:
             text += ["", "## Not measured", ""]
         for reason in dict.fromkeys(self.unavailable.values()):
-            names = dict.fromkeys(row for (row, _), why in self.unavailable.items() if why == reason)
+            names = dict.fromkeys(row for (row, _), why in self.unavailable.items()
+                                  if why == reason)
             text.append(f"- {reason}: {', '.join(names)}")
         if self.failed:
             text += ["", "## Failed", ""]

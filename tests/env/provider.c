@@ -65,7 +65,7 @@ bool rig_publish(struct shca_ring *ring)
 int rig_post_send(struct rig_qp *qp, const struct rxe_send_wr *wr, const void *tail, u32 count)
 {
 	rig_fill_send(&qp->qp.sq.ring, wr, tail, count);
-	return rig_publish(&qp->qp.sq.ring) ? shca_qp_doorbell(&qp->qp) : 0;
+	return rig_publish(&qp->qp.sq.ring) ? shca_qp_doorbell(&qp->qp, SHCA_POSTER) : 0;
 }
 
 /* To the QP's SRQ, if it has one. */
@@ -73,7 +73,7 @@ void rig_post_recv(struct rig_qp *qp, u64 wr_id, const struct rxe_sge *sge, u32 
 {
 	rig_fill_recv(&qp->qp.rq->ring, wr_id, sge, count);
 	if (rig_publish(&qp->qp.rq->ring))
-		CHECK_EQ(shca_qp_doorbell(&qp->qp), 0);
+		CHECK_EQ(shca_qp_doorbell(&qp->qp, SHCA_POSTER), 0);
 }
 
 /* What a poll of an empty CQ does. Each step of the slice takes @tick. */

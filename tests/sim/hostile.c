@@ -257,7 +257,7 @@ static void post_carelessly(struct victim *v, const struct victim *peer)
 	recv->dma.num_sge = 2;
 	recv->dma.sge[0] = some_sge(v, 3);
 	recv->dma.sge[1] = rig_sge(v->open, REGION / 2, REGION / 2);
-	CHECK_EQ(shca_qp_doorbell(&v->qp->qp), 0);
+	CHECK_EQ(shca_qp_doorbell(&v->qp->qp, SHCA_POSTER), 0);
 
 	while (rig_poll(v->qp->send_cq, &wc) || rig_poll(v->qp->recv_cq, &wc))
 		CHECK(wc.qp_num == v->qp->qp.qpn && wc.status <= IB_WC_RNR_RETRY_EXC_ERR);

@@ -142,7 +142,9 @@ static void post_receive(struct end *end)
 
 static void ring_doorbell(struct env_event *doorbell)
 {
-	CHECK_EQ(shca_qp_doorbell(&container_of(doorbell, struct end, doorbell)->qp->qp), 0);
+	struct end *end = container_of(doorbell, struct end, doorbell);
+
+	CHECK_EQ(shca_qp_doorbell(&end->qp->qp, SHCA_POSTER), 0);
 }
 
 /* Another thread posts in the middle of whatever the transport is doing. */

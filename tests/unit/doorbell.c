@@ -7,7 +7,7 @@ static struct env_event doorbell;
 
 static void ring(struct env_event *event)
 {
-	CHECK_EQ(shca_qp_doorbell(&a->qp), 0);
+	CHECK_EQ(shca_qp_doorbell(&a->qp, SHCA_POSTER), 0);
 }
 
 static void post_at_the_moment(void)

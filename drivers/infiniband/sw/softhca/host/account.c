@@ -59,6 +59,7 @@ static void free_account(struct shca_account *account)
 	struct identity who = identity_of(&account->node);
 
 	cancel_work_sync(&account->reclaim);
+	shca_stash_destroy(&account->stash);
 	shca_purse_close(&account->purse);
 	/* A softirq that found one of its QPs may still look for its tenant. */
 	retire_account(account);
@@ -79,6 +80,7 @@ static struct shca_account *alloc_account(const struct identity *who)
 	account->pid = who->pid;
 	account->memcg = who->memcg;
 	get_task_comm(account->comm, current->group_leader);
+	shca_stash_init(&account->stash);
 	INIT_WORK(&account->reclaim, shca_account_reclaim);
 	return account;
 }

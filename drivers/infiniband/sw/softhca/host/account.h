@@ -11,6 +11,7 @@
 #include <linux/workqueue.h>
 
 #include "host/purse.h"
+#include "host/stash.h"
 #include "host/tenant.h"
 #include "transport/hca.h"
 
@@ -38,6 +39,7 @@ struct shca_account {
 	char comm[TASK_COMM_LEN];
 
 	struct shca_purse purse;
+	struct shca_stash stash;
 	struct work_struct reclaim;
 	struct shca_worker *worker;	/* for its next QP; under the lock in worker.c */
 

@@ -12,15 +12,16 @@
 #define ENGINE_BACKLOG_MAX SZ_4M
 
 /* A large frame fills its own pages as well as it would a slab object, and costs less. */
-static struct sk_buff *alloc_frame(u32 size, gfp_t gfp)
+static struct sk_buff *alloc_frame(struct shca_stash *stash, u32 size, gfp_t gfp)
 {
-	u32 whole = SKB_HEAD_ALIGN(size);
+	u32 whole = SKB_HEAD_ALIGN(size), order = get_order(whole);
 	struct sk_buff *skb;
 	struct page *page;
 
 	if (whole <= PAGE_SIZE / 2)
 		return alloc_skb(size, gfp);
-	page = alloc_pages(gfp | __GFP_COMP, get_order(whole));
+	gfp |= __GFP_COMP;
+	page = stash ? shca_stash_get(stash, gfp, order) : alloc_pages(gfp, order);
 	if (!page)
 		return NULL;
 	skb = build_skb(page_address(page), page_size(page));
@@ -32,7 +33,8 @@ static struct sk_buff *alloc_frame(u32 size, gfp_t gfp)
 static struct sk_buff *alloc_charged(struct shca_account *account, u32 size)
 {
 	struct mem_cgroup *old = set_active_memcg(account->memcg);
-	struct sk_buff *skb = alloc_frame(size, GFP_NOWAIT | __GFP_ACCOUNT | __GFP_NOWARN);
+	struct sk_buff *skb = alloc_frame(&account->stash, size,
+					  GFP_NOWAIT | __GFP_ACCOUNT | __GFP_NOWARN);
 
 	set_active_memcg(old);
 	if (!skb)
@@ -48,7 +50,7 @@ struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len)
 	if (engine->env.account && len > UNCHARGED_MAX)
 		skb = alloc_charged(engine->env.account, SHCA_HEADROOM + len);
 	else
-		skb = alloc_frame(SHCA_HEADROOM + len, GFP_ATOMIC | __GFP_NOWARN);
+		skb = alloc_frame(NULL, SHCA_HEADROOM + len, GFP_ATOMIC | __GFP_NOWARN);
 	if (!skb)
 		return NULL;
 	skb_reserve(skb, SHCA_HEADROOM);

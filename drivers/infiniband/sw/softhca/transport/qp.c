@@ -131,7 +131,7 @@ static int refuse_sends(struct shca_qp *qp)
 }
 
 /* User space has posted to one of the rings. The first slice runs in the caller. */
-int shca_qp_doorbell(struct shca_qp *qp)
+int shca_qp_doorbell(struct shca_qp *qp, enum shca_host host)
 {
 	int err = 0;
 
@@ -139,7 +139,7 @@ int shca_qp_doorbell(struct shca_qp *qp)
 	if (!shca_qp_takes_sends(qp))
 		err = refuse_sends(qp);
 	if (!err)
-		shca_engine_run_on(&qp->requester.engine, SHCA_POSTER);
+		shca_engine_run_on(&qp->requester.engine, host);
 	if (shca_qp_state(qp) == IB_QPS_ERR)
 		shca_engine_run(&qp->responder.engine);
 	local_bh_enable();

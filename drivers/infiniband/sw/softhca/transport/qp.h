@@ -146,7 +146,7 @@ void shca_qp_init(struct shca_qp *qp, struct shca_pd *pd, struct shca_swr *swr,
 int shca_qp_modify(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to,
 		   const struct shca_qp_attr *attr);
 void shca_qp_shutdown(struct shca_qp *qp);
-int shca_qp_doorbell(struct shca_qp *qp);
+int shca_qp_doorbell(struct shca_qp *qp, enum shca_host host);
 bool shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct shca_pkt *pkt);
 
 /* For the engines. */

@@ -130,6 +130,8 @@ static bool send_slice(struct shca_engine *engine)
 		shca_response_overdue(qp);
 	if (engine->host == SHCA_POSTER && shca_qp_state(qp) == IB_QPS_RTS)
 		shca_stream_doorbell(qp);
+	else if (engine->host == SHCA_POLLER)
+		shca_stream_polled(qp);
 	unblocked = issue_requests(qp);
 	if (!shca_request_dispatch(qp))
 		unblocked = false;

@@ -20,24 +20,24 @@ void shca_stream_init(struct shca_stream *stream)
 }
 
 /* It has paid if the program has posted faster than with doorbells. */
-static void judge_hand_over(const struct shca_qp *qp, struct shca_stream *stream)
+static bool has_paid(const struct shca_qp *qp, struct shca_stream *stream, u64 now)
 {
 	u64 requests = qp->requester.taken - stream->handed_at;
-	bool paid = shca_env_now() - stream->rung_at < requests * stream->period * 3 / 4;
+	bool paid = requests > HEAD_START &&
+		    now - stream->rung_at < requests * stream->period * 3 / 4;
 
 	stream->backoff = paid ? stream->backoff / 2 : min(2 * stream->backoff + 1, BACKOFF_MAX);
 	stream->wait = paid ? 0 : stream->backoff;
-	stream->handed = false;
-	stream->rung_at = 0;
+	stream->rung_at = paid ? now : 0;
+	return paid;
 }
 
-static bool decide(struct shca_qp *qp, struct shca_stream *stream)
+/* Whether this is the third doorbell in quick succession, with no wait between them. */
+static bool begins(struct shca_qp *qp, struct shca_stream *stream)
 {
 	u32 awaited = shca_cq_polled(qp->send_cq) + data_race(qp->responder.msn);
-	u64 now, period;
+	u64 last = stream->rung_at;
 
-	if (stream->handed)
-		judge_hand_over(qp, stream);
 	if (awaited != stream->awaited) {
 		stream->awaited = awaited;
 		stream->rung_at = 0;
@@ -47,16 +47,9 @@ static bool decide(struct shca_qp *qp, struct shca_stream *stream)
 		stream->wait--;
 		return false;
 	}
-
-	now = shca_env_now();
-	period = now - stream->rung_at;
-	stream->rung_at = now;
-	if (period > PERIOD_MAX_NS)
-		return false;
-	stream->period = period;
-	stream->handed_at = qp->requester.taken;
-	stream->handed = true;
-	return true;
+	stream->rung_at = shca_env_now();
+	stream->period = stream->rung_at - last;
+	return stream->rung_at - last <= PERIOD_MAX_NS;
 }
 
 /*
@@ -66,7 +59,26 @@ static bool decide(struct shca_qp *qp, struct shca_stream *stream)
 void shca_stream_doorbell(struct shca_qp *qp)
 {
 	struct shca_requester *req = &qp->requester;
+	struct shca_stream *stream = &req->stream;
 
-	if (qp->service == SHCA_RC && !req->engine.paused_until && decide(qp, &req->stream))
-		shca_engine_pause(&req->engine, HEAD_START * req->stream.period);
+	if (qp->service != SHCA_RC || req->engine.paused_until)
+		return;
+	stream->handed = stream->handed ? has_paid(qp, stream, shca_env_now()) : begins(qp, stream);
+	if (!stream->handed)
+		return;
+
+	stream->handed_at = req->taken;
+	shca_engine_pause(&req->engine, HEAD_START * stream->period);
+	stream->paused_until = req->engine.paused_until;
+	if (!req->engine.local)
+		shca_cq_ask_for_help(qp->send_cq, &req->engine);
+}
+
+/* The program has found its CQ empty, so it has no use for a head start. */
+void shca_stream_polled(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+
+	if (req->engine.paused_until == req->stream.paused_until)
+		req->engine.paused_until = 0;
 }

@@ -7,7 +7,8 @@
 
 struct shca_stream {
 	u64 rung_at;	/* the last doorbell, if it was part of a streak */
-	u32 period;	/* from the one before, in ns */
+	u64 paused_until;
+	u32 period;	/* between two of those, in ns */
 	u32 awaited;	/* changes when the program has had something to wait for */
 	u32 handed_at;	/* requests taken, at the last hand-over */
 	u16 wait;	/* doorbells in streaks, until the next hand-over */
@@ -17,5 +18,6 @@ struct shca_stream {
 
 void shca_stream_init(struct shca_stream *stream);
 void shca_stream_doorbell(struct shca_qp *qp);
+void shca_stream_polled(struct shca_qp *qp);
 
 #endif /* SHCA_TRANSPORT_STREAM_H */

@@ -245,10 +245,11 @@ int shca_ring_doorbell(struct shca_vqp *vqp)
 	int err;
 
 	if (likely(has_thread(vqp)))
-		return shca_qp_doorbell(vqp->qp);
+		return shca_qp_doorbell(vqp->qp, SHCA_POSTER);
 
 	adopt(vqp);
-	err = shca_qp_doorbell(vqp->qp);
+	/* Nothing is handed over to a thread that may not exist. */
+	err = shca_qp_doorbell(vqp->qp, SHCA_WORKER);
 	if (!has_thread(vqp))
 		shca_worker_run_here(&vqp->qp->requester.engine);
 	return err;
