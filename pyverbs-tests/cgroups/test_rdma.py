@@ -15,7 +15,7 @@ class Max(Rig):
         cgroup = parent.child("child")
         tenant = self.tenant(cgroup, "context", "pd", *needs)
         most = cgroup.rdma()[1] + 2
-        parent.write("rdma.max", f"{self.device.name} hca_object={most}")
+        parent.limit_objects(most)
         tenant.make(kind, count=2)
 
         def state():
@@ -112,4 +112,6 @@ class Exports(Rig):
         self.importer.make("export", 0, "import")
         self.assertEqual((self.owners.rdma(), self.importers.rdma()), ((1, 3), (1, 3)))
         self.owner.do("revoke")
-        self.assertEqual((self.owners.rdma(), self.importers.rdma()), ((1, 2), (1, 2)))
+        self.assertEqual((self.owners.rdma(), self.importers.rdma()), ((1, 2), (1, 3)))
+        self.importer.free("export")
+        wait_until_equal(self.importers.rdma, (1, 2))

@@ -44,6 +44,7 @@ struct shca_tenant {
 	u64 pinned_max;
 
 	atomic_t backlog;		/* bytes of packets that wait for its QPs */
+	atomic_t events;		/* bytes that are kept for its unread events */
 	struct shca_budget softirq;
 	struct shca_budget stand_in;
 	struct rcu_head rcu;
@@ -77,8 +78,5 @@ void shca_tenant_unpin(struct shca_tenant *tenant, u64 bytes);
 /* report.c */
 int shca_report_init(void);
 void shca_report_exit(void);
-
-#define shca_for_each_tenant(tenant, ledger) \
-	for (tenant = NULL; (tenant = shca_tenant_next(ledger, tenant));)
 
 #endif /* SHCA_HOST_TENANT_H */

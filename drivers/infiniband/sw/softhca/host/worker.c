@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A worker's queue of engines, its stand-in, and its life. */
 #include "compat.h"
+#include "host/retire.h"
 #include "host/worker.h"
 
 /* The stand-ins of a tenant get one part in so many of a CPU, and those of all tenants this. */
@@ -15,6 +16,8 @@ static struct shca_budget all_stand_ins;
 /* Each account's worker, and each worker's users. */
 static DEFINE_SPINLOCK(workers_lock);
 
+SHCA_DEFINE_RETIRE(retire_worker, shca_worker, rcu)
+
 /* An engine that has left the queue may be destroyed at once, but is freed under RCU. */
 bool shca_worker_run_next(struct shca_worker *worker)
 {
@@ -26,9 +29,12 @@ bool shca_worker_run_next(struct shca_worker *worker)
 	engine = list_first_entry_or_null(&worker->queue, struct shca_engine, env.node);
 	if (engine)
 		list_del_init(&engine->env.node);
+	WRITE_ONCE(worker->running, engine);
 	spin_unlock(&worker->lock);
 	if (engine)
 		shca_engine_run(engine);
+	/* After the engine is back in the queue. Pairs with dequeue(). */
+	smp_store_release(&worker->running, NULL);
 	rcu_read_unlock();
 	local_bh_enable();
 	return engine;
@@ -87,52 +93,57 @@ void shca_worker_watch(struct shca_worker *worker)
 	spin_unlock_bh(&worker->lock);
 }
 
-/* Returns with the worker's lock held, unless the engine has none. Under RCU. */
-static struct shca_worker *lock_worker_of(struct shca_engine *engine)
+/* False if the engine has been assigned to another meanwhile. */
+static bool enqueue_on(struct shca_worker *worker, struct shca_engine *engine)
 {
-	struct shca_worker *worker;
+	bool ours, was_idle;
 
-	while ((worker = rcu_dereference(engine->env.worker))) {
-		spin_lock_bh(&worker->lock);
-		if (worker == rcu_access_pointer(engine->env.worker))
-			break;
-		spin_unlock_bh(&worker->lock);
+	spin_lock_bh(&worker->lock);
+	ours = worker == rcu_access_pointer(engine->env.worker);
+	was_idle = list_empty(&worker->queue);
+	if (ours && list_empty(&engine->env.node))
+		list_add_tail(&engine->env.node, &worker->queue);
+	if (ours && was_idle) {
+		if (worker->task)
+			wake_up_process(worker->task);
+		call_stand_in(worker);
 	}
-	return worker;
+	spin_unlock_bh(&worker->lock);
+	return ours;
 }
 
 void shca_worker_enqueue(struct shca_engine *engine)
 {
 	struct shca_worker *worker;
-	bool was_idle;
 
 	guard(rcu)();
-	worker = lock_worker_of(engine);
-	if (!worker)
-		return;
-	was_idle = list_empty(&worker->queue);
-	if (list_empty(&engine->env.node))
-		list_add_tail(&engine->env.node, &worker->queue);
-	if (was_idle && worker->task)
-		wake_up_process(worker->task);
-	if (was_idle)
-		call_stand_in(worker);
-	spin_unlock_bh(&worker->lock);
+	do {
+		worker = rcu_dereference(engine->env.worker);
+	} while (worker && !enqueue_on(worker, engine));
 }
 
+/* Waits for a slice of the stand-in's, or all the rest would be left to that. */
 static bool dequeue(struct shca_engine *engine)
 {
 	struct shca_worker *worker;
-	bool queued;
+	bool running, queued;
 
 	guard(rcu)();
-	worker = lock_worker_of(engine);
-	if (!worker)
-		return false;
-	queued = !list_empty(&engine->env.node);
-	list_del_init(&engine->env.node);
-	spin_unlock_bh(&worker->lock);
-	return queued;
+	while ((worker = rcu_dereference(engine->env.worker))) {
+		spin_lock_bh(&worker->lock);
+		/* Pairs with shca_worker_run_next(). */
+		running = smp_load_acquire(&worker->running) == engine;
+		queued = worker == rcu_access_pointer(engine->env.worker) &&
+			 !list_empty(&engine->env.node);
+		if (queued)
+			list_del_init(&engine->env.node);
+		spin_unlock_bh(&worker->lock);
+		if (queued || !running)
+			return queued;
+		while (READ_ONCE(worker->running) == engine)
+			cpu_relax();
+	}
+	return false;
 }
 
 /* With no thread to leave it to, the caller does the engine's work itself. */
@@ -168,7 +179,7 @@ static void free_worker(struct kref *ref)
 
 	if (worker->task)
 		put_task_struct(worker->task);
-	kfree_rcu(worker, rcu);
+	retire_worker(worker);
 }
 
 void shca_worker_release(struct shca_worker *worker)
@@ -258,7 +269,7 @@ void shca_worker_put(struct shca_worker *worker)
 	shca_worker_release(worker);
 }
 
-/* Unloading waits for @work, once that is running. */
+/* Unloading waits for @work, once its delay has passed. */
 void shca_worker_defer(struct delayed_work *work, unsigned long delay)
 {
 	mod_delayed_work(stand_ins, work, delay);
@@ -273,4 +284,6 @@ int shca_workers_init(void)
 void shca_workers_exit(void)
 {
 	destroy_workqueue(stand_ins);
+	/* For retire.h. A worker is the last thing to be freed. */
+	rcu_barrier();
 }
