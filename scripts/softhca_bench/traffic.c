@@ -137,7 +137,8 @@ CASE(never_polls)
 	for (start(); ; connect_flow(&flow)) {
 		do {
 			for (int i = 0; i < flow.qp_count; i++)
-				flow.board->posts += !ibv_post_send(flow.qps[i], &flow.wr, &refused);
+				if (!ibv_post_send(flow.qps[i], &flow.wr, &refused))
+					flow.board->posts++;
 			flow.board->ready = 1;
 		} while (!poll(&overrun, 1, 0));
 	}

@@ -50,6 +50,7 @@ void env_interleave(void);
 
 #define READ_ONCE(x)		__atomic_load_n(&(x), __ATOMIC_RELAXED)
 #define WRITE_ONCE(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELAXED)
+/* There is one thread. */
 #define data_race(expr)		(expr)
 #define barrier()		__atomic_signal_fence(__ATOMIC_SEQ_CST)
 /* One thread sees its own accesses in order. */

@@ -19,6 +19,7 @@ static void start(void)
 	b->attr.mtu = SHCA_MAX_MTU;
 	pair_connect();
 	rig.batch = SHCA_BATCH_PACKETS - 1;
+	rig.merge = 100;
 	doorbells = 0;
 }
 
@@ -47,7 +48,9 @@ TEST_ON_BOTH_LINKS(stream_of_posts_needs_few_doorbells_and_frames)
 	doorbells = 0;
 	rig.frames = 0;
 	post_a_burst();
-	CHECK(doorbells < DEPTH / 10 && rig.frames < DEPTH / 4);
+	CHECK(doorbells < DEPTH / 10);
+	/* The ACKs count too. */
+	CHECK(rig.frames < DEPTH / 4);
 }
 
 TEST(stream_is_not_seen_in_a_program_that_waits)

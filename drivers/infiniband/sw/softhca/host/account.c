@@ -62,7 +62,7 @@ static void free_account(struct shca_account *account)
 	shca_stash_destroy(&account->stash);
 	shca_purse_close(&account->purse);
 	/* A softirq that found one of its QPs may still look for its tenant. */
-	retire_account(account);
+	call_rcu(&account->rcu, retire_account);
 	put_identity(&who);
 }
 

@@ -9,16 +9,11 @@
 #include <linux/rcupdate.h>
 #include <linux/slab.h>
 
-/* Defines void @name(struct @tag *). Unloading waits in shca_workers_exit(). */
-#define SHCA_DEFINE_RETIRE(name, tag, member)				\
-static void name##_now(struct rcu_head *head)				\
-{									\
-	kfree(container_of(head, struct tag, member));			\
-}									\
-									\
-static void name(struct tag *object)					\
-{									\
-	call_rcu(&object->member, name##_now);				\
+/* Defines the callback @name for call_rcu(). Unloading waits in shca_workers_exit(). */
+#define SHCA_DEFINE_RETIRE(name, tag, member)			\
+static void name(struct rcu_head *head)				\
+{								\
+	kfree(container_of(head, struct tag, member));		\
 }
 
 #endif /* SHCA_HOST_RETIRE_H */

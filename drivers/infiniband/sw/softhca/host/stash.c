@@ -7,7 +7,7 @@
 /* An account that has stopped sending keeps nothing for longer. */
 #define LIFETIME (HZ / 10)
 
-static void empty(struct shca_stash *stash)
+void shca_stash_empty(struct shca_stash *stash)
 {
 	int i;
 
@@ -22,7 +22,7 @@ static void empty(struct shca_stash *stash)
 
 static void expire(struct work_struct *work)
 {
-	empty(container_of(work, struct shca_stash, expiry.work));
+	shca_stash_empty(container_of(work, struct shca_stash, expiry.work));
 }
 
 void shca_stash_init(struct shca_stash *stash)
@@ -34,7 +34,7 @@ void shca_stash_init(struct shca_stash *stash)
 void shca_stash_destroy(struct shca_stash *stash)
 {
 	cancel_delayed_work_sync(&stash->expiry);
-	empty(stash);
+	shca_stash_empty(stash);
 }
 
 static struct page *reuse(struct shca_stash *stash, u32 order)
@@ -75,7 +75,5 @@ struct page *shca_stash_get(struct shca_stash *stash, gfp_t gfp, u32 order)
 	page = alloc_pages(gfp, order);
 	if (page)
 		keep(stash, page);
-	else
-		empty(stash);
 	return page;
 }

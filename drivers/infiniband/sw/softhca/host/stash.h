@@ -19,6 +19,7 @@ struct shca_stash {
 };
 
 void shca_stash_init(struct shca_stash *stash);
+void shca_stash_empty(struct shca_stash *stash);
 void shca_stash_destroy(struct shca_stash *stash);
 struct page *shca_stash_get(struct shca_stash *stash, gfp_t gfp, u32 order);
 

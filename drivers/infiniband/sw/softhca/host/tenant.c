@@ -98,7 +98,7 @@ void shca_tenant_put(struct shca_tenant *tenant)
 		spin_unlock(&ledger->lock);
 		if (!last)
 			return;
-		retire_tenant(tenant);
+		call_rcu(&tenant->rcu, retire_tenant);
 		shca_ledger_put(ledger);
 		tenant = parent;
 	}

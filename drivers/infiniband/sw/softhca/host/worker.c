@@ -179,7 +179,7 @@ static void free_worker(struct kref *ref)
 
 	if (worker->task)
 		put_task_struct(worker->task);
-	retire_worker(worker);
+	call_rcu(&worker->rcu, retire_worker);
 }
 
 void shca_worker_release(struct shca_worker *worker)

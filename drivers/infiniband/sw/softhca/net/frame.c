@@ -2,9 +2,11 @@
 /* The memory of frames, and who pays for it. */
 #include <linux/sched/mm.h>
 
+#include "caps.h"
 #include "host/account.h"
 #include "net/frame.h"
 #include "transport/engine.h"
+#include "wire/packet.h"
 
 /* Up to this length a frame is free, so that a cgroup that is out of memory still answers. */
 #define UNCHARGED_MAX 256
@@ -30,27 +32,30 @@ static struct sk_buff *alloc_frame(struct shca_stash *stash, u32 size, gfp_t gfp
 	return skb;
 }
 
-static struct sk_buff *alloc_charged(struct shca_account *account, u32 size)
+static struct sk_buff *alloc_charged(struct shca_account *account, u32 size, gfp_t gfp)
 {
 	struct mem_cgroup *old = set_active_memcg(account->memcg);
-	struct sk_buff *skb = alloc_frame(&account->stash, size,
-					  GFP_NOWAIT | __GFP_ACCOUNT | __GFP_NOWARN);
+	struct sk_buff *skb = alloc_frame(&account->stash, size, gfp | __GFP_ACCOUNT);
 
 	set_active_memcg(old);
-	if (!skb)
+	if (!skb && gfp & __GFP_KSWAPD_RECLAIM) {
+		shca_stash_empty(&account->stash);
 		shca_account_starved(account);
+	}
 	return skb;
 }
 
 struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len)
 {
+	/* A batch can be done without, so nobody is made to reclaim for one. */
+	gfp_t gfp = __GFP_NOWARN | (len <= SHCA_MAX_MTU + SHCA_MAX_OVERHEAD ? GFP_NOWAIT : 0);
 	struct shca_frame *frame;
 	struct sk_buff *skb;
 
 	if (engine->env.account && len > UNCHARGED_MAX)
-		skb = alloc_charged(engine->env.account, SHCA_HEADROOM + len);
+		skb = alloc_charged(engine->env.account, SHCA_HEADROOM + len, gfp);
 	else
-		skb = alloc_frame(NULL, SHCA_HEADROOM + len, GFP_ATOMIC | __GFP_NOWARN);
+		skb = alloc_frame(NULL, SHCA_HEADROOM + len, gfp | __GFP_HIGH);
 	if (!skb)
 		return NULL;
 	skb_reserve(skb, SHCA_HEADROOM);

@@ -80,6 +80,18 @@ drop:
 	kfree_skb(skb);
 }
 
+/* The fragments that this frees would still count against the tenant. */
+static bool linearize(struct sk_buff *skb)
+{
+	if (!skb_is_nonlinear(skb))
+		return true;
+	if (skb_linearize(skb))
+		return false;
+	skb_orphan(skb);
+	skb->truesize = SKB_TRUESIZE(skb_end_offset(skb));
+	return true;
+}
+
 /* The ICRC needs the IP header. */
 static struct shca_frame whole_datagram(const struct sk_buff *skb)
 {
@@ -92,7 +104,7 @@ static struct shca_frame whole_datagram(const struct sk_buff *skb)
 /* The socket's encap_rcv. skb->data is at the UDP header. */
 int shca_wire_receive(struct sock *sk, struct sk_buff *skb)
 {
-	if (skb->len > SHCA_MAX_MTU + SHCA_MAX_OVERHEAD || skb_linearize(skb)) {
+	if (skb->len > SHCA_MAX_MTU + SHCA_MAX_OVERHEAD || !linearize(skb)) {
 		kfree_skb(skb);
 		return 0;
 	}
@@ -118,8 +130,8 @@ static bool policy_allows(struct sk_buff *skb, bool ipv4)
 
 /*
  * The stack cuts a batch up before it gives it to a tunnel's socket, so this is
- * the last hook on the way in, behind the firewall. What it leaves goes on to
- * the socket. skb->data is at the IP header.
+ * a hook on the way in, behind the firewall: only conntrack's confirmation can
+ * come later. What it leaves goes on to the socket. skb->data is at the IP header.
  */
 unsigned int shca_wire_receive_batch(void *unused, struct sk_buff *skb,
 				     const struct nf_hook_state *state)
@@ -128,7 +140,7 @@ unsigned int shca_wire_receive_batch(void *unused, struct sk_buff *skb,
 	struct shca_frame frame, rest;
 
 	if (!is_our_batch(skb, ipv4) || !policy_allows(skb, ipv4) ||
-	    skb_orphan_frags_rx(skb, GFP_ATOMIC) || skb_linearize(skb))
+	    skb_orphan_frags_rx(skb, GFP_ATOMIC) || !linearize(skb))
 		return NF_ACCEPT;
 	frame = whole_datagram(skb);
 	if (!shca_batch_open(&frame, skb_shinfo(skb)->gso_size))

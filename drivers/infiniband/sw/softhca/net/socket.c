@@ -55,7 +55,7 @@ static void unhook(struct net *net)
 }
 #endif
 
-static int open_socket(struct net *net, u8 family, bool gro, struct socket **out)
+static int open_socket(struct net *net, u8 family, struct socket **out)
 {
 	/* RoCEv2 senders leave the UDP checksum zero, on IPv6 too. */
 	struct udp_port_cfg port = {
@@ -75,7 +75,6 @@ static int open_socket(struct net *net, u8 family, bool gro, struct socket **out
 	if (err)
 		return err;
 	setup_udp_tunnel_sock(net, shca_tunnel_of(sock), &tunnel);
-	udp_assign_bit(GRO_ENABLED, sock->sk, gro);
 	*out = sock;
 	return 0;
 }
@@ -92,16 +91,19 @@ static void close_sockets(struct net *net, struct shca_sockets *sockets)
 	synchronize_net();
 }
 
-/* Without the hooks, batches come to the sockets packet by packet. */
+/*
+ * Without the hooks, batches come to the sockets packet by packet. The sockets
+ * don't ask for GRO: it lets a packet with no UDP checksum overtake those it holds.
+ */
 static int open_sockets(struct net *net, struct shca_sockets *sockets)
 {
 	int err;
 
 	sockets->ipv6 = NULL;
 	sockets->hooked = hook(net);
-	err = open_socket(net, AF_INET, sockets->hooked, &sockets->ipv4);
+	err = open_socket(net, AF_INET, &sockets->ipv4);
 	if (!err && IS_ENABLED(CONFIG_IPV6)) {
-		err = open_socket(net, AF_INET6, sockets->hooked, &sockets->ipv6);
+		err = open_socket(net, AF_INET6, &sockets->ipv6);
 		if (err == -EAFNOSUPPORT)
 			err = 0;
 	}

@@ -46,9 +46,9 @@ static inline size_t shca_cqe_size(bool user)
 	return user ? sizeof(struct ib_uverbs_wc) : sizeof(struct shca_cqe);
 }
 
-/* A hint. */
 static inline bool shca_cq_is_armed(const struct shca_cq *cq)
 {
+	/* Only a hint. */
 	return data_race(cq->armed) != SHCA_CQ_DISARMED;
 }
 

@@ -51,7 +51,7 @@ struct shca_hca {
 struct shca_path {
 	struct shca_route route;
 	int ifindex;	/* of the interface that has the source address */
-	const void *net;	/* that interface's namespace, which may have gone: only compare it */
+	const void *net;	/* its namespace, which may have gone: only compare it */
 };
 
 /* Never changes once it is in the table. */

@@ -42,6 +42,8 @@ static bool counts_as_sent(struct shca_outbox *box, u32 count, enum shca_tx_resu
 /* Only RC is batched: the stack may drop part of a batch, and doesn't say which. */
 static bool find_room(struct shca_outbox *box, u32 size, u32 expected)
 {
+	u32 headers = shca_ip_len(box->path->route.ipv4);
+
 	box->room = shca_env_xmit_room(box->qp, box->engine, box->path, size);
 	if (!box->room) {
 		shca_engine_pause(box->engine, OVERTAKE_PAUSE_NS);
@@ -51,10 +53,13 @@ static bool find_room(struct shca_outbox *box, u32 size, u32 expected)
 			 box->qp->service == SHCA_RC ? (u32)box->engine->batch_max : 1U);
 
 	/* A batch takes contiguous pages, which may be short when single ones are not. */
-	do {
-		box->frame = shca_env_frame_alloc(box->engine, shca_ip_len(box->path->route.ipv4) +
-							       box->room * size);
-	} while (!box->frame && (box->room /= 4));
+	for (;;) {
+		box->frame = shca_env_frame_alloc(box->engine, headers + box->room * size);
+		if (box->frame || box->room == 1)
+			break;
+		box->room = DIV_ROUND_UP(box->room, 4);
+		box->engine->batch_max = box->room;
+	}
 	return true;
 }
 

@@ -35,6 +35,7 @@ static bool has_paid(const struct shca_qp *qp, struct shca_stream *stream, u64 n
 /* Whether this is the third doorbell in quick succession, with no wait between them. */
 static bool begins(struct shca_qp *qp, struct shca_stream *stream)
 {
+	/* Only a hint, so the receive engine's lock is not needed. */
 	u32 awaited = shca_cq_polled(qp->send_cq) + data_race(qp->responder.msn);
 	u64 last = stream->rung_at;
 

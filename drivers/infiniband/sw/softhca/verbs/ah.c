@@ -94,7 +94,7 @@ int shca_destroy_ah(struct ib_ah *ibah, u32 destroy_flags)
 	xa_lock_irqsave(ahs, flags);
 	__xa_erase(ahs, vah->number);
 	xa_unlock_irqrestore(ahs, flags);
-	retire_ah(vah->ah);
+	call_rcu(&vah->ah->rcu, retire_ah);
 	shca_quota_return(ibah->device, SHCA_OBJ_AH, vah->account);
 	return 0;
 }

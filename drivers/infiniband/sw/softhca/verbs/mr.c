@@ -124,7 +124,7 @@ struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 io
 	if (IS_ERR(pin)) {
 		/* It has never been open, so nothing is bound to it. */
 		remove_key(ibpd, SHCA_OBJ_MR, &vmr->fast.key, vmr->account);
-		retire_mr(vmr);
+		call_rcu(&vmr->fast.key.rcu, retire_mr);
 		return ERR_CAST(pin);
 	}
 	vmr->pin = pin;
@@ -272,7 +272,7 @@ int shca_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
 		mmdrop(vmr->owner.mm);
 	put_pid(vmr->owner.pid);
 	kvfree(vmr->fast.live.addr);
-	retire_mr(vmr);
+	call_rcu(&vmr->fast.key.rcu, retire_mr);
 	return 0;
 }
 
@@ -305,6 +305,6 @@ int shca_dealloc_mw(struct ib_mw *ibmw)
 	int err = remove_key(ibmw->pd, SHCA_OBJ_MW, key, to_vmw(ibmw)->account);
 
 	if (!err)
-		retire_window(key);
+		call_rcu(&key->rcu, retire_window);
 	return err;
 }

@@ -143,7 +143,7 @@ static void free_qp(struct shca_vqp *vqp)
 	shca_env_free(memory->qp.responder.wr);
 	shca_ringmem_destroy(vqp->sq_mem);
 	shca_ringmem_destroy(vqp->rq_mem);
-	retire_qp(memory);
+	call_rcu(&memory->rcu, retire_qp);
 }
 
 int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)

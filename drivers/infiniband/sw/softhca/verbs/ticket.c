@@ -57,7 +57,7 @@ static void free_vticket(struct shca_vticket *vticket)
 	shca_quota_return(vticket->ibpd->device, SHCA_OBJ_TICKET, vticket->account);
 	atomic_dec(&vticket->ibcq->usecnt);
 	atomic_dec(&vticket->ibpd->usecnt);
-	retire_vticket(vticket);
+	call_rcu(&vticket->ticket.key.rcu, retire_vticket);
 }
 
 static int destroy_object(struct ib_uobject *uobj, enum rdma_remove_reason why,
