@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Whether softhca slows down as there is more of something.
 
-Active QPs: one polling process keeps WRITEs outstanding, 128 on a single QP or 4 on each of 1,000.
+Active QPs: perftest, with one QP and with 1,000, each with its default of 128 WRITEs outstanding.
 The single QP is sampled both before and after the thousand.
 
 Creation: a sample is the mean time over a batch, of 25 QPs or 250 MRs of one page. "The first" is
@@ -11,12 +11,10 @@ Registration: the pages are present already, and the sizes take turns. It counts
 of 1 GiB costs at most twice as much as a MiB of 16 MiB. Huge pages are transparent ones of 2 MiB.
 """
 
-import time
 from functools import partial
 
-from . import programs
+from . import perftest, programs
 from .drivers import SOFTHCA
-from .flow import MIB, Load, flow
 from .rows import Figures, Line, Row, Samples, Table, Target, at_least, at_most, comparison, ratio
 from .testbed import Testbed
 
@@ -24,14 +22,12 @@ TABLE = Table("Growth", ("median",))
 
 
 def measure_active(link: str, size: int, bed: Testbed) -> Samples:
-    def rates(load: Load, window: float) -> list[float]:
-        with flow(bed.link(link), load) as traffic:
-            time.sleep(window / 2)
-            return [traffic.bandwidth(window) * MIB / size for _ in range(3)]
+    def rate(qps: int, seconds: int) -> float:
+        return perftest.per_second(bed.link(link), f"ib_write_bw -s {size} -m 4096 -q {qps}",
+                                   seconds)
 
-    one, many = Load("spinning", size, qps=1, depth=128), Load("spinning", size, qps=1000, depth=4)
-    before = rates(one, bed.seconds / 4)
-    return {"many": rates(many, bed.seconds), "one": before + rates(one, bed.seconds / 4)}
+    before = rate(1, 2 * bed.seconds)
+    return {"many": [rate(1000, 6 * bed.seconds)], "one": [before, rate(1, 2 * bed.seconds)]}
 
 
 def judge_active(row: Row, figures: Figures) -> list[Line]:

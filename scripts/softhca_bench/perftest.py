@@ -26,20 +26,19 @@ def run(link: Link, command: str, column: int, seconds: int) -> float:
     return float(words[column])
 
 
-def per_second(link: Link, verb: str, size: int, seconds: int, mtu: int) -> float:
+def per_second(link: Link, command: str, seconds: int) -> float:
     """From the count: perftest's own rate is zero whenever it fails to time the CPU."""
-    return run(link, f"ib_{verb}_bw -s {size} -m {mtu} -D {seconds} -f 0", ITERATIONS,
-               seconds) / seconds
+    return run(link, f"{command} -D {seconds} -f 0", ITERATIONS, seconds) / seconds
 
 
 def bandwidth(link: Link, verb: str, size: int, seconds: int, mtu: int = 4096) -> float:
     """In MiB/s."""
-    return per_second(link, verb, size, seconds, mtu) * size / 2**20
+    return per_second(link, f"ib_{verb}_bw -s {size} -m {mtu}", seconds) * size / 2**20
 
 
 def rate(link: Link, size: int, seconds: int) -> float:
     """In millions of WRITEs a second."""
-    return per_second(link, "write", size, seconds, 4096) / 1e6
+    return per_second(link, f"ib_write_bw -s {size} -m 4096", seconds) / 1e6
 
 
 def latency(link: Link, size: int, iterations: int) -> float:

@@ -13,6 +13,7 @@ struct env {
 	u32 tick;		/* passes with each look at the clock, up to the next event */
 	u32 alloc_failures;	/* percent */
 	bool over_limit;	/* every charged allocation fails */
+	bool exhausted;		/* so does one that may pass the limit */
 	u32 allocated;		/* blocks and frames that have not been freed */
 	void (*other_cpu)(void);
 };

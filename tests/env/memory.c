@@ -32,6 +32,11 @@ void *shca_env_alloc(struct shca_qp *qp, size_t size)
 	return env_alloc_surely(size);
 }
 
+void *shca_env_alloc_once(struct shca_qp *qp, size_t size)
+{
+	return env.exhausted ? NULL : env_alloc_surely(size);
+}
+
 void shca_env_free(void *ptr)
 {
 	if (ptr)

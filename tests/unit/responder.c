@@ -251,6 +251,17 @@ TEST(responder_starts_a_stalled_read_again_where_it_is_asked_to)
 }
 
 /* The requester ignores the READ's data until it has this answer, and its retries run out. */
+TEST(responder_runs_no_atomic_that_it_could_not_answer_again)
+{
+	start(SHCA_RC);
+	env.exhausted = true;
+	add_one(PSN(0));
+	EXPECT_SILENCE();
+	env.exhausted = false;
+	add_one(PSN(0));
+	CHECK_EQ(EXPECT_PACKET(SHCA_ATOMIC_ACK, PSN(0))->pkt.value, 0);
+}
+
 TEST(responder_answers_an_earlier_duplicate_ahead_of_a_stalled_read)
 {
 	start(SHCA_RC);

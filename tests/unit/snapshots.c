@@ -169,7 +169,8 @@ TEST(snapshot_is_aged_by_reads_and_atomics_but_not_by_duplicates_or_writes)
 	u32 psn = 1, idle;
 
 	start();
-	idle = env.allocated;
+	/* With the record of atomics. */
+	idle = env.allocated + 1;
 	read_once(0, 1, 7);
 	for (u32 i = 0; i < b->attr.max_dest_rd_atomic; i++, psn += 2) {
 		struct shca_pkt pkt = tap_packet(b, i % 2 ? SHCA_READ : SHCA_FETCH_ADD, SHCA_ONLY,

@@ -55,6 +55,8 @@ u32 shca_env_crc32(u32 crc, const void *data, u32 len);
 
 /* Charged to whoever made @qp. May return NULL at any time. */
 void *shca_env_alloc(struct shca_qp *qp, size_t size);
+/* Likewise, but past its limit. For something small that a QP needs no more than one of. */
+void *shca_env_alloc_once(struct shca_qp *qp, size_t size);
 void shca_env_free(void *ptr);
 
 /* Call shca_engine_run() soon, from another context. */

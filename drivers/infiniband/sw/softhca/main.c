@@ -27,9 +27,12 @@ static int __init shca_init(void)
 {
 	int err;
 
-	err = shca_dispatch_init();
+	err = shca_qps_init();
 	if (err)
 		return err;
+	err = shca_dispatch_init();
+	if (err)
+		goto exit_qps;
 	err = shca_sockets_init();
 	if (err)
 		goto exit_dispatch;
@@ -54,6 +57,8 @@ exit_sockets:
 	shca_sockets_exit();
 exit_dispatch:
 	shca_dispatch_exit();
+exit_qps:
+	shca_qps_exit();
 	return err;
 }
 
@@ -69,6 +74,7 @@ static void __exit shca_exit(void)
 	shca_processes_exit();
 	shca_rq_watch_exit();
 	shca_dispatch_exit();
+	shca_qps_exit();
 	shca_crc_exit();
 }
 

@@ -131,20 +131,30 @@ void shca_account_starved(struct shca_account *account)
 	queue_work(system_long_wq, &account->reclaim);
 }
 
-void *shca_env_alloc(struct shca_qp *qp, size_t size)
+static void *alloc_for(struct shca_qp *qp, size_t size, gfp_t gfp)
 {
 	struct shca_account *account = qp->responder.engine.env.account;
 	struct mem_cgroup *old;
 	void *ptr;
 
 	if (!account)
-		return kmalloc(size, GFP_NOWAIT | __GFP_NOWARN);
+		return kmalloc(size, gfp | __GFP_NOWARN);
 	old = set_active_memcg(account->memcg);
-	ptr = kmalloc(size, GFP_NOWAIT | __GFP_ACCOUNT | __GFP_NOWARN);
+	ptr = kmalloc(size, gfp | __GFP_ACCOUNT | __GFP_NOWARN);
 	set_active_memcg(old);
 	if (!ptr)
 		shca_account_starved(account);
 	return ptr;
+}
+
+void *shca_env_alloc(struct shca_qp *qp, size_t size)
+{
+	return alloc_for(qp, size, GFP_NOWAIT);
+}
+
+void *shca_env_alloc_once(struct shca_qp *qp, size_t size)
+{
+	return alloc_for(qp, size, GFP_ATOMIC);
 }
 
 void shca_env_free(void *ptr)

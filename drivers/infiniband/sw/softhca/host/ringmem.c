@@ -14,7 +14,7 @@
 #define RING_GFP (GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN | __GFP_RETRY_MAYFAIL)
 #define MAP_BATCH 32
 /* Up to this size, a ring in one piece is tried first: vmalloc's own records are uncharged. */
-#define CONTIGUOUS_MAX (8 * PAGE_SIZE)
+#define CONTIGUOUS_MAX (32 * PAGE_SIZE)
 
 void shca_ring_table_init(struct shca_ring_table *table)
 {

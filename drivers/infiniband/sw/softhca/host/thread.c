@@ -11,8 +11,8 @@
 #include "compat.h"
 #include "host/worker.h"
 
-/* RDMA programs spin while they wait for us, so the thread has to win the CPU from its own. */
-#define NICE_LEAD	20
+/* RDMA programs spin while they wait for us, so the thread gets 90% of a CPU that they share. */
+#define NICE_LEAD	10
 #define KEEPER_PERIOD	HZ
 
 bool shca_thread_is_parked(const struct shca_worker *worker)

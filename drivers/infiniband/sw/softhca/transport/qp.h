@@ -60,6 +60,7 @@ struct shca_requester {
 	u32 outbox_guess;		/* how many the next will hold */
 };
 
+struct shca_atomics;
 struct shca_snapshot;
 
 /* The responder's verdict, as the packets that tell it to the requester. */
@@ -95,10 +96,7 @@ struct shca_responder {
 	struct list_head snapshots;	/* oldest first */
 	u32 reads_and_atomics;		/* executed so far */
 
-	/* The latest atomics, since a duplicate gets the original answer. */
-	u32 atomics;
-	u32 atomic_psn[SHCA_MAX_RD_ATOMIC];
-	u64 atomic_value[SHCA_MAX_RD_ATOMIC];
+	struct shca_atomics *atomics;	/* NULL before the first */
 };
 
 struct shca_qp {

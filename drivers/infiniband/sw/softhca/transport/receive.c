@@ -246,7 +246,8 @@ void shca_responder_reset(struct shca_qp *qp)
 	shca_engine_reset(&resp->engine);
 	drop_unfinished(qp);
 	resp->msn = 0;
-	resp->atomics = 0;
+	shca_env_free(resp->atomics);
+	resp->atomics = NULL;
 	resp->refusing = false;
 	resp->owes_data = false;
 	resp->nak_sent = false;

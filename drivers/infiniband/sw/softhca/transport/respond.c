@@ -85,27 +85,47 @@ void shca_respond_read_fault(struct shca_qp *qp, struct shca_reply *reply)
 	refuse(qp, reply, reply->run.psn, SHCA_BAD_RKEY);
 }
 
-static void remember_atomic(struct shca_responder *resp, u32 psn, u64 value)
-{
-	u32 slot = resp->atomics++ % SHCA_MAX_RD_ATOMIC;
+/* The latest atomics, since a duplicate gets the original answer. */
+struct shca_atomics {
+	u32 count;
+	u32 psn[SHCA_MAX_RD_ATOMIC];
+	u64 value[SHCA_MAX_RD_ATOMIC];
+};
 
-	resp->atomic_psn[slot] = psn;
-	resp->atomic_value[slot] = value;
+/* Most QPs never see an atomic, and the record is larger than all the rest of one. */
+static bool can_remember_atomic(struct shca_qp *qp)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	if (resp->atomics)
+		return true;
+	resp->atomics = shca_env_alloc_once(qp, sizeof(*resp->atomics));
+	if (resp->atomics)
+		resp->atomics->count = 0;
+	return resp->atomics;
+}
+
+static void remember_atomic(struct shca_atomics *atomics, u32 psn, u64 value)
+{
+	u32 slot = atomics->count++ % SHCA_MAX_RD_ATOMIC;
+
+	atomics->psn[slot] = psn;
+	atomics->value[slot] = value;
 	/* Once every slot is in use, the count only has to say so. */
-	if (resp->atomics == 2 * SHCA_MAX_RD_ATOMIC)
-		resp->atomics = SHCA_MAX_RD_ATOMIC;
+	if (atomics->count == 2 * SHCA_MAX_RD_ATOMIC)
+		atomics->count = SHCA_MAX_RD_ATOMIC;
 }
 
 /* Newest first, since a PSN comes round again. */
-static bool recall_atomic(const struct shca_responder *resp, u32 psn, u64 *value)
+static bool recall_atomic(const struct shca_atomics *atomics, u32 psn, u64 *value)
 {
-	u32 age;
+	u32 age, known = atomics ? min_t(u32, atomics->count, SHCA_MAX_RD_ATOMIC) : 0;
 
-	for (age = 1; age <= min_t(u32, resp->atomics, SHCA_MAX_RD_ATOMIC); age++) {
-		u32 slot = (resp->atomics - age) % SHCA_MAX_RD_ATOMIC;
+	for (age = 1; age <= known; age++) {
+		u32 slot = (atomics->count - age) % SHCA_MAX_RD_ATOMIC;
 
-		if (resp->atomic_psn[slot] == psn) {
-			*value = resp->atomic_value[slot];
+		if (atomics->psn[slot] == psn) {
+			*value = atomics->value[slot];
 			return true;
 		}
 	}
@@ -146,7 +166,7 @@ static bool respond_again(struct shca_qp *qp, const struct shca_pkt *run,
 	case SHCA_CMP_SWAP:
 	case SHCA_FETCH_ADD:
 		reply->run.verb = SHCA_ATOMIC_ACK;
-		return recall_atomic(&qp->responder, run->psn, &reply->run.value);
+		return recall_atomic(qp->responder.atomics, run->psn, &reply->run.value);
 	case SHCA_FLUSH:
 	case SHCA_ATOMIC_WRITE:
 		reply->run.verb = SHCA_READ_RESPONSE;
@@ -195,6 +215,10 @@ static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 	struct shca_responder *resp = &qp->responder;
 	enum shca_outcome outcome;
 
+	/* As if it had been lost. */
+	if ((run->verb == SHCA_CMP_SWAP || run->verb == SHCA_FETCH_ADD) && !can_remember_atomic(qp))
+		return false;
+
 	acknowledge(qp, reply, run->psn + run->npkts - 1, SHCA_ACK_NO_CREDITS);
 	outcome = shca_execute(qp, run, payload, reply);
 
@@ -214,7 +238,7 @@ static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 	}
 
 	if (reply->run.verb == SHCA_ATOMIC_ACK)
-		remember_atomic(resp, run->psn, reply->run.value);
+		remember_atomic(resp->atomics, run->psn, reply->run.value);
 	if (reply->run.verb == SHCA_ATOMIC_ACK || run->verb == SHCA_READ)
 		shca_snapshots_age(qp);
 	if (run->flags & SHCA_LAST)

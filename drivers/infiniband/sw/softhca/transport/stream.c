@@ -7,12 +7,14 @@
  */
 #include "transport/qp.h"
 
-#define FIRST_WAIT	32
+#define FIRST_WAIT	16
 #define BACKOFF_MAX	1024
 /* Doorbells that are further apart cost the program next to nothing. */
 #define PERIOD_MAX_NS	(200 * NSEC_PER_USEC)
 /* The worker may take the program's own CPU, so the program gets this many periods first. */
 #define HEAD_START	2
+/* So many doorbells saved are worth it, though the time may have gone to other QPs. */
+#define SURE_GAIN	16
 
 void shca_stream_init(struct shca_stream *stream)
 {
@@ -23,8 +25,8 @@ void shca_stream_init(struct shca_stream *stream)
 static bool has_paid(const struct shca_qp *qp, struct shca_stream *stream, u64 now)
 {
 	u64 requests = qp->requester.taken - stream->handed_at;
-	bool paid = requests > HEAD_START &&
-		    now - stream->rung_at < requests * stream->period * 3 / 4;
+	bool faster = now - stream->rung_at < requests * stream->period * 3 / 4;
+	bool paid = requests >= SURE_GAIN || (requests > HEAD_START && faster);
 
 	stream->backoff = paid ? stream->backoff / 2 : min(2 * stream->backoff + 1, BACKOFF_MAX);
 	stream->wait = paid ? 0 : stream->backoff;

@@ -101,8 +101,8 @@ int shca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct
 
 	err = shca_qp_modify(vqp->qp, from, to, &next);
 	if (!err && mask & IB_QP_AV) {
-		vqp->ah_attr = attr->ah_attr;
-		vqp->ah_attr.grh.sgid_attr = NULL;
+		shca_qp_memory_of(vqp)->ah_attr = attr->ah_attr;
+		shca_qp_memory_of(vqp)->ah_attr.grh.sgid_attr = NULL;
 	}
 	return err;
 }
@@ -126,7 +126,7 @@ int shca_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 		.dest_qp_num = qp->attr.dest_qpn,
 		.qp_access_flags = qp->attr.access,
 		.cap = vqp->cap,
-		.ah_attr = vqp->ah_attr,
+		.ah_attr = shca_qp_memory_of(vqp)->ah_attr,
 		.en_sqd_async_notify = qp->attr.notify_drained,
 		.sq_draining = state == IB_QPS_SQD && READ_ONCE(qp->requester.draining),
 		.max_rd_atomic = qp->attr.max_rd_atomic,

@@ -5,13 +5,22 @@
 #include "host/worker.h"
 #include "verbs/verbs.h"
 
-/* ib_core frees the shell at once. RCU readers may still be looking at this part. */
-struct qp_memory {
-	struct rcu_head rcu;
-	struct shca_qp qp;
-};
+/* A general cache would round the size up by a half. */
+static struct kmem_cache *qp_cache;
 
-SHCA_DEFINE_RETIRE(retire_qp, qp_memory, rcu)
+SHCA_DEFINE_RETIRE(retire_qp, shca_qp_memory, rcu)
+
+int shca_qps_init(void)
+{
+	qp_cache = KMEM_CACHE(shca_qp_memory, SLAB_ACCOUNT);
+	return qp_cache ? 0 : -ENOMEM;
+}
+
+/* After a grace period. */
+void shca_qps_exit(void)
+{
+	kmem_cache_destroy(qp_cache);
+}
 
 static int service_of(enum ib_qp_type type)
 {
@@ -135,7 +144,7 @@ static int respond(struct shca_vqp *vqp, struct ib_udata *udata)
 
 static void free_qp(struct shca_vqp *vqp)
 {
-	struct qp_memory *memory = container_of(vqp->qp, struct qp_memory, qp);
+	struct shca_qp_memory *memory = shca_qp_memory_of(vqp);
 
 	if (vqp->worker)
 		shca_worker_put(vqp->worker);
@@ -150,7 +159,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 {
 	struct shca_port *port = &to_device(ibqp->device)->port;
 	struct shca_vqp *vqp = to_vqp(ibqp);
-	struct qp_memory *memory;
+	struct shca_qp_memory *memory;
 	struct shca_qp *qp;
 	int err;
 
@@ -160,7 +169,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 		return err;
 
 	err = -ENOMEM;
-	memory = kzalloc_obj(*memory, GFP_KERNEL_ACCOUNT);
+	memory = kmem_cache_zalloc(qp_cache, GFP_KERNEL);
 	if (!memory)
 		goto return_quota;
 	qp = &memory->qp;

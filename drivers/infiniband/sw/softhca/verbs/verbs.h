@@ -80,11 +80,22 @@ struct shca_vqp {
 	struct shca_ringmem *sq_mem;
 	struct shca_ringmem *rq_mem;
 	struct ib_qp_cap cap;
-	struct rdma_ah_attr ah_attr;	/* for query only */
 	struct list_head watch_node;
 	struct shca_worker *worker;	/* of a user's QP; changes under @lock */
 	bool no_thread;
 };
+
+/* ib_core frees the shell at once. RCU readers may still be looking at this part. */
+struct shca_qp_memory {
+	struct rcu_head rcu;
+	struct shca_qp qp;
+	struct rdma_ah_attr ah_attr;	/* for query only; here so that the shell fits 512 bytes */
+};
+
+static inline struct shca_qp_memory *shca_qp_memory_of(const struct shca_vqp *vqp)
+{
+	return container_of(vqp->qp, struct shca_qp_memory, qp);
+}
 
 struct shca_vmr {
 	struct ib_mr ibmr;
@@ -180,6 +191,8 @@ int shca_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 		       const struct ib_recv_wr **bad);
 
 /* qp.c */
+int shca_qps_init(void);
+void shca_qps_exit(void);
 int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
 int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
 int shca_ring_doorbell(struct shca_vqp *vqp);
