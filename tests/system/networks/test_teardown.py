@@ -5,7 +5,6 @@ import os
 import signal
 from dataclasses import replace
 
-import hosts
 import lab
 from case import for_each
 from hosts import HERE, eventually

@@ -86,8 +86,10 @@ static bool is_visible(const struct shca_gid *gid)
  */
 static bool is_better(const struct shca_gid *gid, const struct shca_gid *other, int ifindex)
 {
-	if ((gid->ifindex == ifindex) != (other->ifindex == ifindex))
-		return gid->ifindex == ifindex;
+	bool matches = gid->ifindex == ifindex, other_matches = other->ifindex == ifindex;
+
+	if (matches != other_matches)
+		return matches;
 	if (is_visible(gid) != is_visible(other))
 		return is_visible(gid);
 	return READ_ONCE(gid->port->serial) < READ_ONCE(other->port->serial);
