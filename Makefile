@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 #
-# Everything is built and run through scripts/softhca-vm, which installs what it needs.
+# All but "install" and "uninstall" goes through scripts/softhca-vm, which installs what it needs.
 # The kernel's build system reads Kbuild, not this file.
 
 KERNEL ?= 7.3
 VM := scripts/softhca-vm --kernel $(KERNEL)
 
 .PHONY: all demo test test-full lint sim bench bench-programs bench-plots help
+.PHONY: deb install uninstall test-packages test-dkms-in-guest
 # Each of these wants all the CPUs.
 .NOTPARALLEL:
 
@@ -36,6 +37,20 @@ bench: bench-programs
 bench-plots:
 	cp bench-results/bandwidth.svg bench-results/latency.svg Documentation/
 
+deb:
+	@$(VM) --toolbox -- sh -c '$$SOFTHCA_SRC/scripts/make-deb' || \
+		{ echo "deb: the packages were not built"; exit 1; }
+
+# DROPIN, RELEASES, RDMA_CORE_SRC and DESTDIR reach the script in its environment.
+install uninstall:
+	@scripts/softhca-install $@
+
+test-packages:
+	@tests/packages/run
+
+test-dkms-in-guest:
+	@tests/packages/run slow
+
 help:
 	@echo "make            build the modules and the provider"
 	@echo "make demo       boot a guest, and move data with rping and ib_write_bw"
@@ -45,4 +60,9 @@ help:
 	@echo "make sim        a long run of the simulator"
 	@echo "make bench      softhca against the kernel's rxe; BENCH=--help tells of its options"
 	@echo "make bench-plots  put the last benchmark's plots in Documentation/"
+	@echo "make deb        build Debian packages into dist/"
+	@echo "make install    install on this machine, through DKMS; DROPIN=1 adds the drop-in"
+	@echo "make uninstall  remove what make install put there"
+	@echo "make test-packages       install both ways, and boot the results"
+	@echo "make test-dkms-in-guest  install the packages inside a running guest (slow)"
 	@echo "KERNEL=6.12 chooses the other kernel for make, make demo and make bench."

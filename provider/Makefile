@@ -16,6 +16,14 @@ ifeq ($(abi),)
 $(error $(core) is not the source of rdma-core)
 endif
 
+# A provider of another interface would link, and then never be loaded.
+libibverbs := $(wildcard $(shell $(CC) -print-file-name=libibverbs.so))
+ifneq ($(libibverbs),)
+ifeq ($(shell grep -c 'IBVERBS_PRIVATE_$(abi)\b' $(libibverbs)),0)
+$(error $(core) is the source of another rdma-core than that of $(abspath $(libibverbs)))
+endif
+endif
+
 CFLAGS ?= -O2 -g
 PYTHON ?= python3
 LIBDIR ?= /usr/lib/$(shell $(CC) -print-multiarch)
@@ -36,7 +44,7 @@ generated := $(addprefix $(out)/include/kernel-abi/,ib_user_verbs.h softhca-abi.
 flags := -std=gnu11 -fPIC -fvisibility=hidden -Wall -Wextra -Wshadow -Wmissing-prototypes \
 	-D_GNU_SOURCE -DIBVERBS_PABI_VERSION=$(abi) -I. -I$(uapi) \
 	-isystem $(out)/include -isystem $(core)/kernel-headers -isystem $(core) \
-	$(CPPFLAGS) $(CFLAGS)
+	-ffile-prefix-map=$(out)=. $(CPPFLAGS) $(CFLAGS)
 
 .PHONY: all install clean FORCE
 .DELETE_ON_ERROR:
@@ -81,6 +89,7 @@ install: all
 		libsofthca.pc.in >$(DESTDIR)$(LIBDIR)/pkgconfig/libsofthca.pc
 	chmod 644 $(DESTDIR)$(LIBDIR)/pkgconfig/libsofthca.pc
 	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/infiniband softhcadv.h
+	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/rdma $(uapi)/rdma/softhca-abi.h
 	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man3 man/*.3
 	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man7 man/*.7
 	install -D -m 644 -t $(DESTDIR)$(PYTHONDIR)/softhca ../python/softhca/*.py \

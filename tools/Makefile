@@ -7,6 +7,8 @@
 BINDIR ?= /usr/bin
 PRIVATEDIR ?= /usr/share/softhca
 MANDIR ?= /usr/share/man
+UNITDIR ?= /usr/lib/systemd/system
+UDEVDIR ?= /usr/lib/udev/rules.d
 
 .PHONY: all install
 
@@ -18,3 +20,6 @@ install:
 	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man8 softhca.8
 	install -d $(DESTDIR)$(BINDIR)
 	ln -sfr $(DESTDIR)$(PRIVATEDIR)/softhca $(DESTDIR)$(BINDIR)/softhca
+	install -D -m 644 -t $(DESTDIR)/etc/softhca devices.conf
+	install -D -m 644 -t $(DESTDIR)$(UNITDIR) softhca.service
+	install -D -m 644 -t $(DESTDIR)$(UDEVDIR) 90-softhca.rules

@@ -156,7 +156,7 @@ class Agent:
             fcntl.ioctl(self.stdin, termios.TIOCSWINSZ, payload)
         elif kind == protocol.DIAGNOSE:
             # Blocked tasks, then what each CPU is running.
-            for key in (b"w", b"l"):
+            for key in (b"w", b"l") if os.path.exists("/proc/sysrq-trigger") else ():
                 with open("/proc/sysrq-trigger", "wb") as trigger:
                     trigger.write(key)
             time.sleep(0.2)

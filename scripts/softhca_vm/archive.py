@@ -2,6 +2,7 @@
 """Debian 13's archive, reached through the host's mirror without touching the host's apt state."""
 
 import contextlib
+import os
 import re
 from pathlib import Path
 
@@ -19,12 +20,15 @@ def update_host_lists() -> None:
 
 
 def find_mirror() -> str:
+    if chosen := os.environ.get("SOFTHCA_MIRROR"):
+        return chosen
     query = ["apt-get", "indextargets", "--format", "$(REPO_URI)", "Label: Debian"]
     if not run_contained(query).split():
         update_host_lists()
     mirrors = run_contained(query).split()
     if not mirrors:
-        raise Failure("apt knows no Debian mirror: the runner needs a Debian host")
+        raise Failure("apt knows no Debian mirror: set SOFTHCA_MIRROR to the URL of one, or run "
+                      "this in a privileged Debian container")
     return mirrors[0]
 
 

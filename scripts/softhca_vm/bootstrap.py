@@ -6,10 +6,11 @@ import os
 import shutil
 import signal
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
 from . import cache
-from .archive import Archive, update_host_lists
+from .archive import KEYRING, Archive, update_host_lists
 from .process import SYSTEM_PATH, run, run_contained
 from .report import Failure, say, step
 from .tree import (CHECKPATCH_DIR, GUEST_PACKAGES, KERNELS, RDMA_CORE_SRC, SUITE,
@@ -25,12 +26,13 @@ def pipeline(script: str, cwd: Path, *args: str | Path) -> None:
 
 def install_host_packages() -> None:
     missing = [package for program, package in HOST_PROGRAMS.items() if not shutil.which(program)]
-    if missing:
+    if missing or not os.path.exists(KEYRING):
+        # An old keyring lacks Debian 13's keys.
+        missing.append("debian-archive-keyring")
         with step(f"installing {', '.join(missing)} on this machine"):
             update_host_lists()
-            # An old keyring lacks Debian 13's keys.
             run(["apt-get", "install", "--yes", "--no-install-recommends",
-                 "-oDPkg::Lock::Timeout=600", "debian-archive-keyring", *missing])
+                 "-oDPkg::Lock::Timeout=600", *missing])
 
 
 def install_packages(root: Path, archive: Archive, releases: list[str]) -> None:
@@ -106,15 +108,19 @@ def make_disk(root: Path, disk: Path) -> None:
                        disk, DISK_SIZE])
 
 
-def main() -> int:
-    tree = Tree(Path(sys.argv[1]))
+def make_tree(tree: Tree) -> None:
+    with cache.locked(tree.home / "host-packages"):
+        install_host_packages()
+    cache.make_once(tree.root, make_root)
+    cache.make_once(tree.disk, lambda disk: make_disk(tree.root, disk))
+
+
+def program(work: Callable[[], None]) -> int:
+    """Do the work of a program that the runner has started as root, and return its status."""
     os.umask(0o022)
     os.environ.update(PATH=SYSTEM_PATH, LC_ALL="C.UTF-8", DEBIAN_FRONTEND="noninteractive")
     try:
-        with cache.locked(tree.home / "host-packages"):
-            install_host_packages()
-        cache.make_once(tree.root, make_root)
-        cache.make_once(tree.disk, lambda disk: make_disk(tree.root, disk))
+        work()
     except (Failure, OSError) as failure:
         say(str(failure))
         return 1
@@ -124,4 +130,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(program(lambda: make_tree(Tree(Path(sys.argv[1])))))

@@ -6,7 +6,7 @@ import re
 import shutil
 from pathlib import Path
 
-from . import cache, initrd
+from . import cache, initrd, own_kernel
 from .process import Argv, run
 from .report import Failure, say, step
 from .toolbox import BUILD, SOURCE, Toolbox
@@ -14,7 +14,8 @@ from .tree import RDMA_CORE_SRC, Kernel, Tree
 
 MODULE_SOURCES = ("Kbuild", "drivers", "include")
 MODULE_DIR = "drivers/infiniband/sw/softhca"
-MODULES = {"softhca": ["softhca.ko"], "compat": ["softhca.ko", "rdma_rxe.ko"], "rxe": []}
+MODULES = {"softhca": ["softhca.ko"], "compat": ["softhca.ko", "rdma_rxe.ko"], "rxe": [],
+           "none": []}
 
 
 def directory(tree: Tree) -> Path:
@@ -81,7 +82,7 @@ class Builder:
             say(f"while building {what}:\n{warnings.rstrip()}")
 
     def modules(self, kernel: Kernel, wanted: list[str]) -> initrd.Files:
-        name = f"module-{kernel.series}"
+        name = f"module-{kernel.name}"
         out = self.toolbox.build / name
         with cache.locked(out):
             mirror_sources(out)
@@ -100,17 +101,19 @@ class Builder:
         """What depmod makes of the stock modules and ours. It is too slow to run in a guest."""
         facts = [(module, re.findall(rb"(?<=\0)(?:alias|depends|softdep)=[^\0]*", data))
                  for module, data in modules.items()]
-        name = f"depmod-{kernel.series}-{cache.digest(repr(facts).encode())}"
+        stock = self.toolbox.path(kernel.stock)
+        others = (stock / "modules.dep").read_bytes() + (stock / "modules.alias").read_bytes()
+        name = f"depmod-{kernel.name}-{cache.digest(repr(facts).encode() + others)}"
 
         def make(partial: Path) -> None:
             view = partial / "lib/modules" / kernel.release
             (view / "updates").mkdir(parents=True)
             for module, data in modules.items():
                 (view / "updates" / module).write_bytes(data)
-            stock = self.toolbox.tree.path(kernel.modules)
-            for path in (stock / "kernel", stock / "modules.order", stock / "modules.builtin",
-                         stock / "modules.builtin.modinfo"):
-                (view / path.name).symlink_to(f"{kernel.modules}/{path.name}")
+            for entry in ("kernel", own_kernel.FOLDER, "updates/dkms", "modules.order",
+                          "modules.builtin", "modules.builtin.modinfo"):
+                if (stock / entry).exists():
+                    (view / entry).symlink_to(f"{kernel.stock}/{entry}")
             (partial / "usr").symlink_to(".")
             self.run("depmod", "-b", BUILD / partial.name, kernel.release)
 
@@ -147,7 +150,12 @@ class Builder:
 
     def overlay(self, kernel: Kernel, driver: str) -> initrd.Files:
         """A copy in memory, so that another run can rebuild while our guest is up."""
-        files = self.modules(kernel, MODULES[driver]) if MODULES[driver] else {}
+        files = {}
+        if isinstance(kernel, own_kernel.OwnKernel):
+            files |= own_kernel.stock_modules(self.toolbox, kernel)
+        if driver == "none":
+            return files
+        files |= self.modules(kernel, MODULES[driver]) if MODULES[driver] else {}
         files |= self.command()
         # With the drop-in too, so that direct verbs can be tried on another provider's device.
         return files if driver == "rxe" else {**files, **self.provider()}

@@ -15,7 +15,7 @@ from .tree import Kernel
 PACKAGE = Path(__file__).parent
 NAMES = ("guest", "peer")
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "virtio_net", "9pnet_virtio", "9p",
-                "crc32c_generic", "ext4", "configfs"]
+                "crc32c_generic", "ext4", "configfs", "ipv6"]
 
 
 @dataclass(frozen=True)
@@ -28,6 +28,8 @@ class Plan:
     driver: str
     accelerator: str
     memory: int
+    cpus: int
+    systemd: bool
     argv: list[str]
     overlay: initrd.Files
 
@@ -38,11 +40,12 @@ class Plan:
             "KERNEL": self.kernel.series,
             "DRIVER": self.driver,
             "ACCEL": self.accelerator,
-            "DEVICE": "hca0" if self.driver == "softhca" else "rxe0",
             "NETDEV": "eth0",
             "ADDR4": f"192.0.2.{own}",
             "ADDR6": f"2001:db8::{own}",
         }
+        if self.driver != "none":
+            variables["DEVICE"] = "hca0" if self.driver == "softhca" else "rxe0"
         if self.has_peer:
             variables |= {"PEER_ADDR4": f"192.0.2.{other}", "PEER_ADDR6": f"2001:db8::{other}"}
         return {f"SOFTHCA_{name}": value for name, value in variables.items()}
@@ -65,14 +68,22 @@ def boot_files(toolbox: Toolbox, plan: Plan, shares: list[Path]) -> initrd.Files
            for name in ("__init__.py", "protocol.py", "agent.py")},
     }
     overlay = plan.overlay | {f"/run/softhca/{name}": entry for name, entry in private.items()}
+    if plan.systemd:
+        overlay["/run/systemd/system/softhca-agent.service"] = initrd.regular(
+            (PACKAGE / "agent.service").read_bytes())
+        # No tidying of /tmp, where a directory of the host may be mounted.
+        overlay["/run/tmpfiles.d/tmp.conf"] = initrd.regular(b"")
+    modules = [*BOOT_MODULES, *(["overlay"] if toolbox.layer else [])]
     mounts = [shlex.join(["share", f"share{n}", str(path)]) for n, path in enumerate(shares)]
     mounts.append(f"mkdir -p $root{SOURCE}")
     mounts.append(f"mount --bind $root{shlex.quote(str(cache.CHECKOUT))} $root{SOURCE}")
     return {
         **initrd.busybox(toolbox.tree),
-        **initrd.stock_modules(toolbox.tree, plan.kernel, BOOT_MODULES),
+        **initrd.stock_modules(toolbox.path(plan.kernel.stock), modules),
         **{f"/overlay{path}": entry for path, entry in overlay.items()},
         "/init": initrd.program((PACKAGE / "init.sh").read_bytes()),
+        "/settings": script([f"layered={'yes' * bool(toolbox.layer)}",
+                             f"systemd={'yes' * plan.systemd}"]),
         "/shares": script(mounts),
     }
 
@@ -84,9 +95,11 @@ def devices(toolbox: Toolbox, plan: Plan, shares: list[Path], port: int,
         "-chardev", f"socket,id=agent,fd={port}",
         "-device", "virtio-serial-pci,max_ports=2",
         "-device", "virtserialport,chardev=agent,nr=1",
-        "-drive", f"file={toolbox.disk},format=raw,if=none,id=disk,snapshot=on,file.locking=off",
-        "-device", "virtio-blk-pci,drive=disk",
     ]
+    for n, disk in enumerate(toolbox.disks):
+        options += ["-drive", f"file={disk},format=raw,if=none,id=disk{n},snapshot=on,"
+                              "file.locking=off",
+                    "-device", f"virtio-blk-pci,drive=disk{n}"]
     # The NIC leads to the other guest, or nowhere: with no back end, it drops what it is given.
     if wire is None:
         options += ["-device", nic]
@@ -115,7 +128,7 @@ class Guest:
         with theirs:
             link = wire.fileno() if wire else None
             self.qemu = qemu.start(
-                toolbox, plan.kernel, plan.accelerator, plan.memory,
+                toolbox, plan.kernel, plan.accelerator, plan.memory, plan.cpus,
                 boot_files(toolbox, plan, shares),
                 devices(toolbox, plan, shares, theirs.fileno(), link),
                 [end.fileno() for end in (theirs, wire) if end])

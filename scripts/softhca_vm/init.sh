@@ -7,6 +7,9 @@
 set -eu
 export PATH=/bin
 root=/newroot
+layered='' systemd=''
+# shellcheck source=/dev/null
+. /settings
 
 busybox mkdir -p /proc /sys /dev $root
 busybox mount -t proc proc /proc
@@ -20,6 +23,16 @@ until [ -e /dev/vda ] && [ -e /dev/vport0p1 ]; do
 	sleep 0.05
 done
 mount -t ext4 -o noatime,noinit_itable /dev/vda $root
+if [ "$layered" ]; then
+	until [ -e /dev/vdb ]; do
+		sleep 0.05
+	done
+	mkdir /layer /merged
+	mount -t ext4 -o noatime,noinit_itable /dev/vdb /layer
+	mount -t overlay -o lowerdir=$root,upperdir=/layer/upper,workdir=/layer/work,index=off \
+		overlay /merged
+	root=/merged
+fi
 
 mkdir -p /dev/pts /dev/shm
 mount -t devpts -o gid=5,mode=620,ptmxmode=666 devpts /dev/pts
@@ -27,9 +40,10 @@ mount -t tmpfs tmpfs /dev/shm
 mount -t tmpfs tmpfs $root/tmp
 mount -t tmpfs -o mode=755 tmpfs $root/run
 mount -t cgroup2 -o nsdelegate cgroup2 /sys/fs/cgroup
-mount -t debugfs debugfs /sys/kernel/debug
-mount -t tracefs tracefs /sys/kernel/tracing
-mount -t configfs configfs /sys/kernel/config
+# The user's own kernel may lack any of these.
+mount -t debugfs debugfs /sys/kernel/debug || true
+mount -t tracefs tracefs /sys/kernel/tracing || true
+mount -t configfs configfs /sys/kernel/config || true
 ln -s /proc/self/fd /dev/fd
 ln -s fd/0 /dev/stdin
 ln -s fd/1 /dev/stdout
@@ -50,6 +64,10 @@ share()
 mount --move /sys $root/sys
 mount --move /proc $root/proc
 
+if [ "$systemd" ]; then
+	exec busybox switch_root $root /usr/lib/systemd/systemd --unit=softhca-agent.service \
+		--show-status=error
+fi
 ulimit -l unlimited
 ulimit -n 524288
 ulimit -S -n 65536

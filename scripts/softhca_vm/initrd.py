@@ -6,7 +6,7 @@ import stat
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
-from .tree import Kernel, Tree
+from .tree import Tree
 
 
 class Entry(NamedTuple):
@@ -25,12 +25,16 @@ def program(data: bytes) -> Entry:
     return Entry(stat.S_IFREG | 0o755, data)
 
 
+def link(target: str) -> Entry:
+    return Entry(stat.S_IFLNK | 0o777, os.fsencode(target))
+
+
 def read_directory(top: Path) -> Files:
     files = {}
     for path in top.rglob("*"):
         name = f"/{path.relative_to(top)}"
         if path.is_symlink():
-            files[name] = Entry(stat.S_IFLNK | 0o777, os.readlink(bytes(path)))
+            files[name] = link(os.readlink(path))
         elif path.is_file():
             files[name] = (program if os.access(path, os.X_OK) else regular)(path.read_bytes())
     return files
@@ -40,9 +44,8 @@ def busybox(tree: Tree) -> Files:
     return {"/bin/busybox": program(tree.path("/usr/bin/busybox").read_bytes())}
 
 
-def stock_modules(tree: Tree, kernel: Kernel, wanted: list[str]) -> Files:
+def stock_modules(top: Path, wanted: list[str]) -> Files:
     """Those modules and what they need, named so as to sort in the order of loading."""
-    top = tree.path(kernel.modules)
     needs = {}
     for line in (top / "modules.dep").read_text().splitlines():
         module, _, others = line.partition(":")

@@ -4,6 +4,7 @@
 import os
 import select
 import shlex
+import shutil
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
@@ -39,6 +40,17 @@ def run(argv: Argv, cwd: Path | None = None, env: Mapping[str, str] | None = Non
 def run_contained(argv: Argv, cwd: Path | None = None) -> str:
     """As run(), for root. The program, its children and their mounts all go when we do."""
     return run(tethered(["/usr/bin/unshare", "--pid", "--mount-proc", "--kill-child", *argv]), cwd)
+
+
+def run_as_root(module: str, *args: str | Path) -> bool:
+    """Run one of this package's programs, through sudo if necessary. True if it succeeds."""
+    argv = [sys.executable, "-B", "-m", f"{__package__}.{module}", *args]
+    if os.geteuid():
+        if not shutil.which("sudo"):
+            raise Failure("there is no sudo here: install it, or run this as root")
+        argv = ["sudo", "--preserve-env=http_proxy,https_proxy,no_proxy,SOFTHCA_MIRROR", *argv]
+    return not subprocess.run(tethered(argv), cwd=Path(__file__).parents[1],
+                              stdin=subprocess.DEVNULL, stdout=sys.stderr).returncode
 
 
 def write_all(fd: int, data: bytes) -> None:

@@ -38,17 +38,17 @@ def escape(value: str | Path) -> str:
     return str(value).replace(",", ",,")
 
 
-def start(toolbox: Toolbox, kernel: Kernel, accelerator: str, memory: int, files: initrd.Files,
-          devices: list[str], fds: list[int]) -> subprocess.Popen[bytes]:
+def start(toolbox: Toolbox, kernel: Kernel, accelerator: str, memory: int, cpus: int,
+          files: initrd.Files, devices: list[str], fds: list[int]) -> subprocess.Popen[bytes]:
     """Boot. The guest's console and QEMU's own complaints come out of the process's stdout."""
     archive = os.memfd_create("initrd")
     try:
         write_all(archive, initrd.pack(files))
         argv = ["qemu-system-x86_64", "-nodefaults", "-no-user-config", "-display", "none",
                 "-no-reboot", "-machine", "q35,sata=off,smbus=off,i8042=off",
-                *ACCELERATORS[accelerator], "-smp", "2", "-m", f"{memory}M", "-serial", "stdio",
-                "-kernel", kernel.image, "-initrd", f"/proc/self/fd/{archive}",
-                "-append", " ".join(KERNEL_ARGUMENTS), *devices]
+                *ACCELERATORS[accelerator], "-smp", str(cpus), "-m", f"{memory}M",
+                "-serial", "stdio", "-kernel", kernel.image,
+                "-initrd", f"/proc/self/fd/{archive}", "-append", " ".join(KERNEL_ARGUMENTS), *devices]
         # In a group of its own, so that Ctrl-C reaches only the runner.
         return subprocess.Popen(tethered(toolbox.command(argv)), env=toolbox.environment(),
                                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,
@@ -61,7 +61,7 @@ def start(toolbox: Toolbox, kernel: Kernel, accelerator: str, memory: int, files
 def kvm_boots(toolbox: Toolbox, kernel: Kernel) -> bool:
     init = b"#!/bin/busybox sh\necho reached user space\n/bin/busybox poweroff -f\n"
     files = {**initrd.busybox(toolbox.tree), "/init": initrd.program(init)}
-    with start(toolbox, kernel, "kvm", 512, files, [], []) as qemu:
+    with start(toolbox, kernel, "kvm", 512, 2, files, [], []) as qemu:
         try:
             return b"reached user space" in qemu.communicate(timeout=KVM_PROBE_SECONDS)[0]
         except subprocess.TimeoutExpired:

@@ -31,6 +31,7 @@ address add $SOFTHCA_ADDR6/64 dev $SOFTHCA_NETDEV nodad
 END
 
 case $SOFTHCA_DRIVER in
+none) exit 0 ;;
 softhca) type=softhca module=softhca ;;
 *) type=rxe module=rdma_rxe ;;
 esac

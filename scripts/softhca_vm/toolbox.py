@@ -7,6 +7,7 @@ import tempfile
 from pathlib import Path
 
 from . import cache
+from .layer import Layer
 from .process import SYSTEM_PATH, Argv, tethered
 from .report import Failure, say
 from .tree import CHECKPATCH_DIR, KERNELS, RDMA_CORE_SRC, Tree
@@ -70,11 +71,14 @@ def shared_directories(tree: Tree, cwd: Path) -> list[Path]:
 class Toolbox:
     """The tree, under an overlay that keeps it unchanged, with some of the host mounted in it."""
 
-    def __init__(self, tree: Tree, build: Path, cwd: Path) -> None:
+    def __init__(self, tree: Tree, build: Path, cwd: Path, layer: Layer | None,
+                 also_shared: list[Path]) -> None:
         self.tree = tree
+        self.layer = layer
         self.build = build
         self.cwd = cwd
-        self.shared = shared_directories(tree, cwd)
+        wanted = {*shared_directories(tree, cwd), *also_shared}
+        self.shared = sorted(path for path in wanted if wanted.isdisjoint(path.parents))
 
         stage = tree.home / "mnt"
         stage.mkdir(exist_ok=True)
@@ -88,22 +92,29 @@ class Toolbox:
         leave_host_namespace()
         self.mount_overlay(stage, [*binds])
         for inside, outside in binds.items():
-            mount(outside, self.root / inside.relative_to("/"), flags=MS_BIND | MS_REC)
-        self.disk = Path("/run/softhca/disk.ext4")
-        (self.root / self.disk.relative_to("/")).touch()
-        mount(tree.disk, self.root / self.disk.relative_to("/"), flags=MS_BIND)
+            mount(outside, self.path(inside), flags=MS_BIND | MS_REC)
+        self.disks = [Path(f"/run/softhca/disk{n}.ext4") for n in range(2 if layer else 1)]
+        for inside, outside in zip(self.disks, [tree.disk, *([layer.disk] if layer else [])]):
+            self.path(inside).touch()
+            mount(outside, self.path(inside), flags=MS_BIND)
+
+    def path(self, inside: str | Path) -> Path:
+        return self.root / str(inside).lstrip("/")
 
     def mount_overlay(self, stage: Path, mount_points: list[Path]) -> None:
         mount("tmpfs", stage, "tmpfs")
-        for name in ("lower", "work", "root"):
+        for name in ("lower", "layer", "work", "root"):
             (stage / name).mkdir()
         # Made beforehand: in a user namespace, overlayfs can't copy up root's directories.
         for path in mount_points:
             (stage / "upper" / path.relative_to("/")).mkdir(parents=True, exist_ok=True)
         mount(self.tree.root, stage / "lower", flags=MS_BIND)
+        if self.layer:
+            mount(self.layer.files, stage / "layer", flags=MS_BIND)
         # Relative names, since the option string has no room for a comma or a colon.
         os.chdir(stage)
-        mount("overlay", "root", "overlay", options="lowerdir=lower,upperdir=upper,workdir=work")
+        mount("overlay", "root", "overlay",
+              options="lowerdir=layer:lower,upperdir=upper,workdir=work")
         os.chdir("/")
 
     def common_environment(self) -> dict[str, str]:

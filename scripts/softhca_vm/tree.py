@@ -1,15 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 """The Debian 13 tree: what is in it, and where. bootstrap.py makes it."""
 
-import os
-import shutil
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from . import cache
-from .process import tethered
+from .process import run_as_root
 from .report import Failure, say
 
 SUITE = "trixie"
@@ -44,12 +40,27 @@ class Kernel:
     release: str
 
     @property
+    def name(self) -> str:
+        """What tells it from the others in a build directory."""
+        return self.series
+
+    @property
     def image(self) -> str:
         return f"/boot/vmlinuz-{self.release}"
 
     @property
     def modules(self) -> str:
         return f"/usr/lib/modules/{self.release}"
+
+    @property
+    def stock(self) -> str:
+        """Where the toolbox has the kernel's own modules."""
+        return self.modules
+
+    @property
+    def host_directories(self) -> list[Path]:
+        """What the toolbox and the guests need of the host for it."""
+        return []
 
     @property
     def headers(self) -> str:
@@ -87,12 +98,6 @@ def ensure() -> Tree:
     tree.home.mkdir(parents=True, exist_ok=True)
     say(f"making a Debian 13 tree in {tree.home}; this happens once, and takes a few minutes")
     say("this needs root, to install mmdebstrap and to unpack packages with their owners")
-    argv = [sys.executable, "-B", "-m", f"{__package__}.bootstrap", str(tree.home)]
-    if os.geteuid():
-        if not shutil.which("sudo"):
-            raise Failure("there is no sudo here: install it, or run this as root")
-        argv = ["sudo", "--preserve-env=http_proxy,https_proxy,no_proxy", *argv]
-    if subprocess.run(tethered(argv), cwd=Path(__file__).parents[1], stdin=subprocess.DEVNULL,
-                      stdout=sys.stderr).returncode:
+    if not run_as_root("bootstrap", tree.home):
         raise Failure("the tree could not be made")
     return tree

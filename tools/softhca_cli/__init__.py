@@ -2,5 +2,6 @@
 """The softhca command.
 
 Under emulation, importing re, typing, argparse or dataclasses takes longer than all that the
-command does. So it does without them, and imports json only when asked for it.
+command does. So it does without them, and imports json and subprocess only when it needs them.
+Only "doctor" takes its time.
 """

@@ -8,6 +8,8 @@ from .errors import Failure
 
 PROC = "/proc/driver/softhca"
 DEVICES = "/sys/class/infiniband"
+# A file that only our devices have, of either type.
+OUR_MARK = "force_wire"
 
 OBJECTS = ("contexts", "pds", "cqs", "qps", "srqs", "mrs", "mws", "ahs", "tickets", "exports",
            "imports")
@@ -51,7 +53,7 @@ def devices(rows: list[Row], wanted: str | None) -> list[str]:
     names = {row["device"] for row in rows}
     if os.path.isdir(DEVICES):
         names |= {name for name in os.listdir(DEVICES)
-                  if os.path.exists(f"{DEVICES}/{name}/force_wire")}
+                  if os.path.exists(f"{DEVICES}/{name}/{OUR_MARK}")}
     if wanted is None:
         return sorted(names)
     if wanted not in names:

@@ -3,7 +3,7 @@
 
 
 class Failure(Exception):
-    """Its text is the one line that the user sees."""
+    """Each argument is a line that the user sees."""
 
     status = 1
 

@@ -9,6 +9,8 @@ from .errors import Failure, UsageError
 
 # Each is a module of that name, with HELP, getopt's long OPTIONS, and run(arguments, options).
 COMMANDS = {
+    "apply": "add the devices that are declared in /etc/softhca/devices.conf",
+    "doctor": "say why a device isn't usable",
     "limit": "show or set a cgroup's limit on pinned memory",
     "top": "show objects, pinned memory, traffic and errors by cgroup and process",
 }
@@ -53,7 +55,8 @@ def main(words: list[str]) -> int:
     try:
         dispatch(words)
     except Failure as failure:
-        complain(str(failure))
+        for line in failure.args:
+            complain(line)
         return failure.status
     except KeyboardInterrupt:
         return EXIT_INTERRUPTED
