@@ -92,6 +92,8 @@ class Toolbox:
         leave_host_namespace()
         self.mount_overlay(stage, [*binds])
         for inside, outside in binds.items():
+            # One below /var/tmp has no mount point yet.
+            self.path(inside).mkdir(parents=True, exist_ok=True)
             mount(outside, self.path(inside), flags=MS_BIND | MS_REC)
         self.disks = [Path(f"/run/softhca/disk{n}.ext4") for n in range(2 if layer else 1)]
         for inside, outside in zip(self.disks, [tree.disk, *([layer.disk] if layer else [])]):

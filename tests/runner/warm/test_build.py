@@ -3,7 +3,10 @@
 
 import shutil
 import signal
+import tempfile
+from pathlib import Path
 
+import kernel_build
 import vm
 
 MODULE = "drivers/infiniband/sw/softhca"
@@ -55,3 +58,11 @@ class Build(vm.Case):
         self.assertIn(b"second thoughts", err)
         self.assertIn(b"Call Trace", err)
         self.assertEqual(sorted(self.checkout.rglob("*")), before)
+
+    def test_the_module_is_built_for_the_users_kernel(self):
+        kernel = kernel_build.make(Path(self.enterContext(tempfile.TemporaryDirectory())) / "linux")
+        (kernel / "include/only_here.h").write_text('#define WORD "from my own kernel"\n')
+        (self.module / "word.h").write_text("#include <only_here.h>\n")
+        _, err = self.run_vm("--kernel", kernel, "--driver", "compat", "--", "true", status=125)
+        self.assertIn(b"kernel reported trouble", err)
+        self.assertIn(b"from my own kernel", err)
