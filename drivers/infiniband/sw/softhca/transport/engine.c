@@ -2,6 +2,7 @@
 /* Who runs an engine and when, and the frames that wait for it. */
 #include "caps.h"
 #include "transport/engine.h"
+#include "wire/batch.h"
 
 #define PENDING_WORK	BIT(0)
 #define PENDING_TIMER	BIT(1)
@@ -12,11 +13,12 @@
 void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engine *engine))
 {
 	engine->slice = slice;
+	engine->batch_max = SHCA_BATCH_PACKETS;
 	spin_lock_init(&engine->inbox.lock);
 	INIT_LIST_HEAD(&engine->inbox.frames);
 }
 
-static bool run_slice(struct shca_engine *engine, bool brief)
+static bool run_slice(struct shca_engine *engine, enum shca_host host)
 {
 	bool more;
 
@@ -29,8 +31,8 @@ static bool run_slice(struct shca_engine *engine, bool brief)
 		if (engine->paused_until <= shca_env_now())
 			engine->paused_until = 0;
 	}
-	engine->brief = brief;
-	engine->budget = brief ? SHCA_BRIEF_BYTES : SHCA_SLICE_BYTES;
+	engine->host = host;
+	engine->budget = shca_engine_is_brief(engine) ? SHCA_BRIEF_BYTES : SHCA_SLICE_BYTES;
 
 	rcu_read_lock();
 	more = engine->slice(engine);
@@ -46,36 +48,25 @@ void shca_engine_unlock(struct shca_engine *engine)
 	__releases(&engine->lock)
 {
 	spin_unlock(&engine->lock);
-	/* The unlock before the bits. Pairs with try_slice(). */
+	/* The unlock before the bits. Pairs with shca_engine_run_on(). */
 	smp_mb();
 	if (atomic_read(&engine->pending))
 		shca_env_wake(engine);
-}
-
-static void try_slice(struct shca_engine *engine, bool brief)
-{
-	/* Fully ordered: the work before the bit, and the bit before the lock. */
-	atomic_fetch_or(PENDING_WORK, &engine->pending);
-	if (!spin_trylock(&engine->lock))
-		return;
-	if (run_slice(engine, brief))
-		atomic_or(PENDING_WORK, &engine->pending);
-	shca_engine_unlock(engine);
 }
 
 /*
  * Run one slice here, unless the engine has an owner; a worker does the rest.
  * Bottom halves are disabled, and the caller keeps the QP from being freed.
  */
-void shca_engine_run(struct shca_engine *engine)
+void shca_engine_run_on(struct shca_engine *engine, enum shca_host host)
 {
-	try_slice(engine, false);
-}
-
-/* The same, on somebody else's time: take a few packets, and send only short answers. */
-void shca_engine_run_briefly(struct shca_engine *engine)
-{
-	try_slice(engine, true);
+	/* Fully ordered: the work before the bit, and the bit before the lock. */
+	atomic_fetch_or(PENDING_WORK, &engine->pending);
+	if (!spin_trylock(&engine->lock))
+		return;
+	if (run_slice(engine, host))
+		atomic_or(PENDING_WORK, &engine->pending);
+	shca_engine_unlock(engine);
 }
 
 /* The caller then runs or wakes the engine. */
@@ -93,7 +84,7 @@ void shca_engine_settle(struct shca_engine *engine)
 	do {
 		local_bh_disable();
 		spin_lock(&engine->lock);
-		more = run_slice(engine, false);
+		more = run_slice(engine, SHCA_WORKER);
 		if (more && !--slices)
 			atomic_or(PENDING_WORK, &engine->pending);
 		shca_engine_unlock(engine);
@@ -163,6 +154,14 @@ struct shca_frame *shca_inbox_pop(struct shca_inbox *inbox)
 	WRITE_ONCE(inbox->count, inbox->count - 1);
 	spin_unlock(&inbox->lock);
 	return frame;
+}
+
+void shca_inbox_put_back(struct shca_inbox *inbox, struct shca_frame *frame)
+{
+	spin_lock(&inbox->lock);
+	list_add(&frame->node, &inbox->frames);
+	WRITE_ONCE(inbox->count, inbox->count + 1);
+	spin_unlock(&inbox->lock);
 }
 
 void shca_frames_free(struct list_head *frames)

@@ -31,6 +31,7 @@ struct shca_swr *shca_flight_add(struct shca_qp *qp)
 	shca_sq_take(&qp->sq, wr);
 	list_add_tail(&wr->node, &req->in_flight);
 	req->in_flight_count++;
+	req->taken++;
 	if (!req->next_wr)
 		req->next_wr = wr;
 	return wr;
@@ -109,6 +110,17 @@ void shca_flight_retire(struct shca_qp *qp)
 		else
 			break;
 	}
+}
+
+/* Send on from @psn, which is not acknowledged. */
+void shca_flight_go_back(struct shca_qp *qp, u32 psn)
+{
+	struct shca_swr *wr = shca_flight_oldest(qp);
+
+	while (wr && wr->started && !shca_psn_before(psn, shca_swr_end(wr)))
+		wr = shca_flight_after(qp, wr);
+	qp->requester.next_psn = psn;
+	qp->requester.next_wr = wr;
 }
 
 /* Send on from the oldest packet that is not acknowledged. */

@@ -55,6 +55,8 @@ static void finish_flushing(struct shca_qp *qp)
 static void enter_state(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
 {
 	WRITE_ONCE(qp->state, to);
+	shca_env_forget_route(&qp->requester.engine);
+	shca_env_forget_route(&qp->responder.engine);
 
 	if (to == IB_QPS_RESET)
 		reset(qp);
@@ -137,42 +139,11 @@ int shca_qp_doorbell(struct shca_qp *qp)
 	if (!shca_qp_takes_sends(qp))
 		err = refuse_sends(qp);
 	if (!err)
-		shca_engine_run(&qp->requester.engine);
+		shca_engine_run_on(&qp->requester.engine, SHCA_POSTER);
 	if (shca_qp_state(qp) == IB_QPS_ERR)
 		shca_engine_run(&qp->responder.engine);
 	local_bh_enable();
 	return err;
-}
-
-/*
- * Queue @frame, which parsed as @pkt and has a good ICRC. Returns the engine to
- * run, or NULL if the frame stays the caller's. Bottom halves are disabled, and
- * the caller keeps @qp from being freed.
- */
-struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame,
-				    const struct shca_pkt *pkt)
-{
-	struct shca_engine *engine = shca_verb_is_response(pkt->verb) ?
-				     &qp->requester.engine : &qp->responder.engine;
-
-	/* The engine checks again, under its lock. This spares its owner a stranger's packets. */
-	if (data_race(shca_qp_accepts(qp, pkt)) && shca_engine_push(engine, frame))
-		return engine;
-	shca_count(qp->hca, SHCA_RX_DROPPED);
-	return NULL;
-}
-
-/* Whether @pkt comes from where @qp listens (IBA 9.6.1). */
-bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt)
-{
-	const struct shca_route *own = &qp->attr.path.route;
-
-	if (pkt->service != qp->service)
-		return false;
-	if (qp->service == SHCA_UD)
-		return pkt->qkey == qp->attr.qkey;
-	return !memcmp(pkt->route->sgid, own->dgid, SHCA_GID_LEN) &&
-	       !memcmp(pkt->route->dgid, own->sgid, SHCA_GID_LEN);
 }
 
 /*

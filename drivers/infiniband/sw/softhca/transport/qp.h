@@ -10,7 +10,8 @@
 #include "transport/engine.h"
 #include "transport/hca.h"
 #include "transport/recovery.h"
-#include "wire/packet.h"
+#include "transport/segment.h"
+#include "transport/stream.h"
 
 /* Changed under both engines' locks, so either is enough to read it. */
 struct shca_qp_attr {
@@ -37,6 +38,7 @@ struct shca_requester {
 	struct shca_swr *next_wr;	/* the first of those with something to send */
 	struct shca_swr *spare;		/* so that one request needs no allocation */
 	u32 in_flight_count;
+	u32 taken;			/* from the ring, ever */
 	u32 unanswered;			/* READs, atomics and flushes in flight */
 	u32 unacked_psn;
 	u32 next_psn;
@@ -48,6 +50,12 @@ struct shca_requester {
 	bool gone_back;			/* since the last progress */
 	bool draining;
 	struct shca_recovery recovery;
+	struct shca_stream stream;
+
+	/* Requests of one packet share a frame. */
+	struct shca_outbox outbox;
+	u32 outbox_psn;
+	u32 outbox_guess;		/* how many the next will hold */
 };
 
 struct shca_snapshot;
@@ -142,6 +150,10 @@ struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame
 
 /* For the engines. */
 bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt);
+bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct shca_route *route,
+		   struct shca_pkt *pkt, struct shca_cursor *payload);
+bool shca_qp_verify(struct shca_qp *qp, struct shca_engine *engine, u32 psn,
+		    struct shca_frame *frame, struct shca_pkt *run, struct shca_cursor *payload);
 bool shca_qp_fail(struct shca_qp *qp, enum ib_qp_state to);
 void shca_qp_report(struct shca_qp *qp, enum ib_event_type event);
 void shca_qp_complete(struct shca_qp *qp, struct shca_cq *cq, struct shca_cqe *cqe);
