@@ -150,7 +150,7 @@ class Builder:
 
     def overlay(self, kernel: Kernel, driver: str) -> initrd.Files:
         """A copy in memory, so that another run can rebuild while our guest is up."""
-        files = {}
+        files: initrd.Files = {}
         if isinstance(kernel, own_kernel.OwnKernel):
             files |= own_kernel.stock_modules(self.toolbox, kernel)
         if driver == "none":

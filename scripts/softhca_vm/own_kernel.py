@@ -119,7 +119,7 @@ def stock_modules(toolbox: Toolbox, kernel: OwnKernel) -> initrd.Files:
     """Index the kernel's modules if they have changed. Returns what leads a guest to them."""
     modules = [Path(line).with_suffix(".ko")
                for line in (kernel.directory / "modules.order").read_text().split()]
-    times = [(path, (kernel.directory / path).stat().st_mtime_ns) for path in (IMAGE, *modules)]
+    times = {path: (kernel.directory / path).stat().st_mtime_ns for path in [Path(IMAGE), *modules]}
     state = cache.digest(repr((kernel.release, times)).encode())
     top = toolbox.build / f"kernel-{kernel.name}"
     with cache.locked(top):

@@ -48,7 +48,7 @@ def is_told_of(library: str, name: str) -> bool:
     directory = configuration(library)
     lines = [line.split()[:2] for file in system.listing(directory)
              for line in system.text(f"{directory}/{file}").splitlines()]
-    listed = os.environ.get("RDMAV_DRIVERS") or os.environ.get("IBV_DRIVERS", "")
+    listed = os.environ.get("RDMAV_DRIVERS") or os.environ.get("IBV_DRIVERS") or ""
     return ["driver", name] in lines or name in re.split("[:;]", listed)
 
 
