@@ -26,6 +26,7 @@ SOFTHCA = [*RDMA, "NET_UDP_TUNNEL", "CRC32", "DMA_SHARED_BUFFER", "MMU_NOTIFIER"
 DRIVERS = {"softhca": SOFTHCA, "compat": SOFTHCA, "rxe": [*RDMA, "RDMA_RXE"], "none": []}
 # These have no prompt of their own.
 SELECTED_BY = {"NET_UDP_TUNNEL": "VXLAN", "DMA_SHARED_BUFFER": "SYNC_FILE",
+               "MMU_NOTIFIER": "INFINIBAND_ON_DEMAND_PAGING",
                "VHOST_TASK": "VHOST_NET", "VIRT_XFER_TO_GUEST_WORK": "KVM"}
 WITHOUT = {
     "VHOST_TASK": "bulk work is not charged to a process's cgroup",

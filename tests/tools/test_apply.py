@@ -61,7 +61,8 @@ class Adding(computer.Case):
     def test_an_interface_gets_only_its_own_device(self):
         self.write(FILE, "hca1 eth1\nhca2 lo\n")
         self.assertEqual(self.table("apply", "--", "lo"), ["added hca2 on lo"])
-        self.assertEqual(self.table("apply", "--", "eth9"), [])
+        self.assertEqual(self.table("apply", "--", "eth9"), ["no device is declared for eth9"])
+        self.fails(2, "a file comes after --file", "apply", FILE)
 
     def test_each_failure_is_named_and_the_rest_go_on(self):
         self.write("/sys/class/infiniband/mlx5_0/node_desc", "")

@@ -6,7 +6,7 @@ import os
 
 from . import declared, output, system
 from .declared import Device
-from .errors import Failure
+from .errors import Failure, UsageError
 
 HELP = f"""\
 usage: softhca apply [--check] [--file FILE] [INTERFACE...]
@@ -82,8 +82,13 @@ def add_all(devices: list[Device]) -> list[str]:
 
 
 def run(arguments: list[str], options: dict[str, str]) -> None:
+    for word in arguments:
+        if "/" in word:
+            raise UsageError(f"'{word}' is not an interface; a file comes after --file")
     devices, complaints = declared.read(options.get("--file", system.ROOT + declared.FILE))
     devices = [device for device in devices if not arguments or device.interface in arguments]
+    output.write([output.printable(f"no device is declared for {word}") for word in arguments
+                  if all(device.interface != word for device in devices)])
     if "--check" in options:
         output.write([f"{device.name} {device.interface} {device.kind}" for device in devices])
     elif devices:

@@ -1,10 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""What "make deb" and a staged "make install" produce, and how they fail."""
+"""What "make deb" and "make install" produce, and how they fail."""
 
 import shutil
 
 import installing
-from installing import CHECKOUT, make, run
+from installing import CHECKOUT, GUEST, make, run
 
 
 class Building(installing.Case):
@@ -40,6 +40,13 @@ class Building(installing.Case):
         root = self.home / "root"
         self.assertEqual({f"/{path.relative_to(root)}" for path in root.rglob("*")
                           if not path.is_dir()}, packaged)
+
+    def test_installing_twice_and_uninstalling_leave_the_system_as_it_was(self):
+        self.debs()
+        # The name makes it a script that no cached layer has run.
+        (self.home / "script").write_text(f"# {self.home}\n{(GUEST / 'reinstall.sh').read_text()}")
+        self.succeeds(run("scripts/softhca-vm", "--prepare", self.home / "script", "--toolbox",
+                          "--", "true"))
 
     def test_the_source_of_another_rdma_core_is_refused(self):
         (self.home / "CMakeLists.txt").write_text('set(IBVERBS_PABI_VERSION "3")\n')
