@@ -80,21 +80,21 @@ $(generated): $(out)/include/kernel-abi/%.h: %.h $(out)/settings
 	$(PYTHON) $(core)/buildlib/make_abi_structs.py $< $@
 
 install: all
-	install -d $(addprefix $(DESTDIR)$(LIBDIR)/,libibverbs pkgconfig)
-	install -m 644 -t $(DESTDIR)$(LIBDIR) $(lib)
-	ln -sf $(notdir $(lib)) $(DESTDIR)$(LIBDIR)/$(soname)
-	ln -sf $(soname) $(DESTDIR)$(LIBDIR)/libsofthca.so
-	ln -sf ../$(soname) $(DESTDIR)$(LIBDIR)/libibverbs/libsofthca-rdmav$(abi).so
+	install -d "$(DESTDIR)"$(LIBDIR)/libibverbs "$(DESTDIR)"$(LIBDIR)/pkgconfig
+	install -m 644 -t "$(DESTDIR)"$(LIBDIR) $(lib)
+	ln -sf $(notdir $(lib)) "$(DESTDIR)"$(LIBDIR)/$(soname)
+	ln -sf $(soname) "$(DESTDIR)"$(LIBDIR)/libsofthca.so
+	ln -sf ../$(soname) "$(DESTDIR)"$(LIBDIR)/libibverbs/libsofthca-rdmav$(abi).so
 	sed 's|@LIBDIR@|$(LIBDIR)|; s|@INCLUDEDIR@|$(INCLUDEDIR)|; s|@VERSION@|$(version)|' \
-		libsofthca.pc.in >$(DESTDIR)$(LIBDIR)/pkgconfig/libsofthca.pc
-	chmod 644 $(DESTDIR)$(LIBDIR)/pkgconfig/libsofthca.pc
-	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/infiniband softhcadv.h
-	install -D -m 644 -t $(DESTDIR)$(INCLUDEDIR)/rdma $(uapi)/rdma/softhca-abi.h
-	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man3 man/*.3
-	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man7 man/*.7
-	install -D -m 644 -t $(DESTDIR)$(PYTHONDIR)/softhca ../python/softhca/*.py \
+		libsofthca.pc.in >"$(DESTDIR)"$(LIBDIR)/pkgconfig/libsofthca.pc
+	chmod 644 "$(DESTDIR)"$(LIBDIR)/pkgconfig/libsofthca.pc
+	install -D -m 644 -t "$(DESTDIR)"$(INCLUDEDIR)/infiniband softhcadv.h
+	install -D -m 644 -t "$(DESTDIR)"$(INCLUDEDIR)/rdma $(uapi)/rdma/softhca-abi.h
+	install -D -m 644 -t "$(DESTDIR)"$(MANDIR)/man3 man/*.3
+	install -D -m 644 -t "$(DESTDIR)"$(MANDIR)/man7 man/*.7
+	install -D -m 644 -t "$(DESTDIR)"$(PYTHONDIR)/softhca ../python/softhca/*.py \
 		../python/softhca/py.typed
-	install -D -m 644 -t $(DESTDIR)$(SYSCONFDIR)/libibverbs.d $(out)/softhca.driver
+	install -D -m 644 -t "$(DESTDIR)"$(SYSCONFDIR)/libibverbs.d $(out)/softhca.driver
 
 clean:
 	rm -rf $(lib) $(objects) $(objects:.o=.d) \

@@ -15,11 +15,11 @@ UDEVDIR ?= /usr/lib/udev/rules.d
 all:
 
 install:
-	install -D -m 755 -t $(DESTDIR)$(PRIVATEDIR) softhca
-	install -D -m 644 -t $(DESTDIR)$(PRIVATEDIR)/softhca_cli softhca_cli/*.py
-	install -D -m 644 -t $(DESTDIR)$(MANDIR)/man8 softhca.8
-	install -d $(DESTDIR)$(BINDIR)
-	ln -sfr $(DESTDIR)$(PRIVATEDIR)/softhca $(DESTDIR)$(BINDIR)/softhca
-	install -D -m 644 -t $(DESTDIR)/etc/softhca devices.conf
-	install -D -m 644 -t $(DESTDIR)$(UNITDIR) softhca.service
-	install -D -m 644 -t $(DESTDIR)$(UDEVDIR) 90-softhca.rules
+	install -D -m 755 -t "$(DESTDIR)"$(PRIVATEDIR) softhca
+	install -D -m 644 -t "$(DESTDIR)"$(PRIVATEDIR)/softhca_cli softhca_cli/*.py
+	install -D -m 644 -t "$(DESTDIR)"$(MANDIR)/man8 softhca.8
+	install -d "$(DESTDIR)"$(BINDIR)
+	ln -sfr "$(DESTDIR)"$(PRIVATEDIR)/softhca "$(DESTDIR)"$(BINDIR)/softhca
+	install -D -m 644 -t "$(DESTDIR)"/etc/softhca devices.conf
+	install -D -m 644 -t "$(DESTDIR)"$(UNITDIR) softhca.service
+	install -D -m 644 -t "$(DESTDIR)"$(UDEVDIR) 90-softhca.rules
