@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import NoReturn
 
 from . import build, layer, own_kernel, qemu, tree
-from .guest import Guest, Plan
+from .guest import NICS, Guest, Plan
 from .report import EXIT_FAILURE, Failure, say
 from .session import Session
 from .toolbox import Toolbox
@@ -99,6 +99,8 @@ def parse(words: list[str]) -> argparse.Namespace:
         help="after that, run this bash script as root, with the network, into the same layer")
     add("--systemd", action="store_true", help="boot with systemd and udev, before COMMAND")
     add("--accel", choices=list(qemu.ACCELERATORS), help="(default: kvm if it works, else tcg)")
+    add("--nic", choices=list(NICS), default="virtio-net",
+        help="the model of each guest's NIC (default: %(default)s)")
     add("--peer", metavar="'SHELL COMMAND'", help="run this in a second guest, linked to the first")
     add("--peer-kernel", type=kernel_choice, metavar=kernels, help="(default: as --kernel)")
     add("--peer-driver", choices=list(build.MODULES), help="(default: as --driver)")
@@ -133,7 +135,7 @@ def find_kernel(debian: tree.Tree, choice: str | Path, driver: str,
         return debian.kernel(choice)
     kernel = own_kernel.load(choice)
     own_kernel.check(kernel, driver, ["OVERLAY_FS"] * bool(args.packages or args.prepare)
-                     + ["SMP"] * (args.cpus > 1))
+                     + ["SMP"] * (args.cpus > 1) + ["E1000"] * (args.nic == "e1000"))
     return kernel
 
 
@@ -167,7 +169,7 @@ def run(args: argparse.Namespace) -> int:
         guests = []
         for index, (kernel, driver, command) in enumerate(wanted):
             plan = Plan(index, bool(wire), kernel, driver, accelerator, memory, args.cpus,
-                        args.systemd, command, overlays[index])
+                        args.systemd, command, overlays[index], nic=args.nic)
             guests.append(Guest(toolbox, plan, wire[index] if wire else None))
             cleanup.callback(guests[-1].stop)
         timeout = args.timeout or (COMMAND_SECONDS if args.command else SHELL_SECONDS)

@@ -16,6 +16,8 @@ PACKAGE = Path(__file__).parent
 NAMES = ("guest", "peer")
 BOOT_MODULES = ["virtio_pci", "virtio_blk", "virtio_console", "virtio_net", "9pnet_virtio", "9p",
                 "crc32c_generic", "ext4", "configfs", "ipv6"]
+# For each driver, QEMU's device, and its options.
+NICS = {"virtio-net": "virtio-net-pci,rx_queue_size=1024", "e1000": "e1000"}
 
 
 @dataclass(frozen=True)
@@ -32,6 +34,7 @@ class Plan:
     systemd: bool
     argv: list[str]
     overlay: initrd.Files
+    nic: str = "virtio-net"
 
     def environment(self) -> dict[str, str]:
         own, other = self.index + 1, 2 - self.index
@@ -73,7 +76,7 @@ def boot_files(toolbox: Toolbox, plan: Plan, shares: list[Path]) -> initrd.Files
             (PACKAGE / "agent.service").read_bytes())
         # No tidying of /tmp, where a directory of the host may be mounted.
         overlay["/run/tmpfiles.d/tmp.conf"] = initrd.regular(b"")
-    modules = [*BOOT_MODULES, *(["overlay"] if toolbox.layer else [])]
+    modules = [*BOOT_MODULES, plan.nic, *(["overlay"] if toolbox.layer else [])]
     mounts = [shlex.join(["share", f"share{n}", str(path)]) for n, path in enumerate(shares)]
     mounts.append(f"mkdir -p $root{SOURCE}")
     mounts.append(f"mount --bind $root{shlex.quote(str(cache.CHECKOUT))} $root{SOURCE}")
@@ -90,7 +93,7 @@ def boot_files(toolbox: Toolbox, plan: Plan, shares: list[Path]) -> initrd.Files
 
 def devices(toolbox: Toolbox, plan: Plan, shares: list[Path], port: int,
             wire: int | None) -> list[str]:
-    nic = f"virtio-net-pci,mac=52:54:00:00:00:0{plan.index + 1},romfile=,rx_queue_size=1024"
+    nic = f"{NICS[plan.nic]},mac=52:54:00:00:00:0{plan.index + 1},romfile="
     options = [
         "-chardev", f"socket,id=agent,fd={port}",
         "-device", "virtio-serial-pci,max_ports=2",

@@ -2,6 +2,7 @@
 /* Finding the caller's account, and its life. */
 #include "compat.h"
 #include "host/account.h"
+#include "host/retire.h"
 
 #define to_account(ptr) rb_entry_safe(ptr, struct shca_account, node)
 
@@ -11,6 +12,8 @@ struct identity {
 	struct pid *pid;
 	struct mem_cgroup *memcg;
 };
+
+SHCA_DEFINE_RETIRE(retire_account, shca_account, rcu)
 
 static struct identity identity_of(const struct rb_node *node)
 {
@@ -56,9 +59,10 @@ static void free_account(struct shca_account *account)
 	struct identity who = identity_of(&account->node);
 
 	cancel_work_sync(&account->reclaim);
+	shca_stash_destroy(&account->stash);
 	shca_purse_close(&account->purse);
 	/* A softirq that found one of its QPs may still look for its tenant. */
-	kfree_rcu(account, rcu);
+	call_rcu(&account->rcu, retire_account);
 	put_identity(&who);
 }
 
@@ -76,6 +80,7 @@ static struct shca_account *alloc_account(const struct identity *who)
 	account->pid = who->pid;
 	account->memcg = who->memcg;
 	get_task_comm(account->comm, current->group_leader);
+	shca_stash_init(&account->stash);
 	INIT_WORK(&account->reclaim, shca_account_reclaim);
 	return account;
 }
@@ -139,12 +144,17 @@ struct shca_account *shca_account_current(struct shca_ledger *ledger)
 void shca_account_put(struct shca_account *account)
 {
 	struct shca_ledger *ledger = account->tenant->ledger;
+	bool last;
 
-	if (!refcount_dec_and_lock(&account->refs, &ledger->lock))
+	if (refcount_dec_not_one(&account->refs))
 		return;
-	rb_erase(&account->node, &ledger->accounts);
+	spin_lock(&ledger->lock);
+	last = refcount_dec_and_test(&account->refs);
+	if (last)
+		rb_erase(&account->node, &ledger->accounts);
 	spin_unlock(&ledger->lock);
-	free_account(account);
+	if (last)
+		free_account(account);
 }
 
 /* Trades the reference to @account for one to the next. With NULL, gives the first. */

@@ -11,6 +11,7 @@
 #include <linux/workqueue.h>
 
 #include "host/purse.h"
+#include "host/stash.h"
 #include "host/tenant.h"
 #include "transport/hca.h"
 
@@ -38,6 +39,7 @@ struct shca_account {
 	char comm[TASK_COMM_LEN];
 
 	struct shca_purse purse;
+	struct shca_stash stash;
 	struct work_struct reclaim;
 	struct shca_worker *worker;	/* for its next QP; under the lock in worker.c */
 
@@ -61,6 +63,8 @@ bool shca_account_pin(struct shca_account *account, u64 bytes);
 void shca_account_unpin(struct shca_account *account, u64 bytes);
 bool shca_account_queue(struct shca_account *account, u32 bytes);
 void shca_account_unqueue(struct shca_account *account, u32 bytes);
+bool shca_account_keep_events(struct shca_account *account, u32 bytes);
+void shca_account_drop_events(struct shca_account *account, u32 bytes);
 void shca_account_reclaim(struct work_struct *work);
 void shca_account_starved(struct shca_account *account);
 

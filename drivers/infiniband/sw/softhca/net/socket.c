@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* A namespace has its sockets and hooks for as long as it has a device. */
+/* A namespace has its sockets and hooks for as long as a device has an address in it. */
 #include <linux/netfilter_ipv4.h>
 #include <linux/wait_bit.h>
 #include <net/netns/generic.h>
@@ -55,7 +55,7 @@ static void unhook(struct net *net)
 }
 #endif
 
-static int open_socket(struct net *net, u8 family, bool gro, struct socket **out)
+static int open_socket(struct net *net, u8 family, struct socket **out)
 {
 	/* RoCEv2 senders leave the UDP checksum zero, on IPv6 too. */
 	struct udp_port_cfg port = {
@@ -70,12 +70,11 @@ static int open_socket(struct net *net, u8 family, bool gro, struct socket **out
 	*out = NULL;
 	err = udp_sock_create(net, &port, &sock);
 	if (err == -EADDRINUSE)
-		pr_err("softhca: UDP port %d is taken; is the kernel's rxe loaded?\n",
-		       SHCA_UDP_PORT);
+		pr_err("softhca: UDP port %d is taken on IPv%d, by a program or the kernel's rxe\n",
+		       SHCA_UDP_PORT, family == AF_INET ? 4 : 6);
 	if (err)
 		return err;
 	setup_udp_tunnel_sock(net, shca_tunnel_of(sock), &tunnel);
-	udp_assign_bit(GRO_ENABLED, sock->sk, gro);
 	*out = sock;
 	return 0;
 }
@@ -92,16 +91,19 @@ static void close_sockets(struct net *net, struct shca_sockets *sockets)
 	synchronize_net();
 }
 
-/* Without the hooks, batches come to the sockets packet by packet. */
+/*
+ * Without the hooks, batches come to the sockets packet by packet. The sockets
+ * don't ask for GRO: it lets a packet with no UDP checksum overtake those it holds.
+ */
 static int open_sockets(struct net *net, struct shca_sockets *sockets)
 {
 	int err;
 
 	sockets->ipv6 = NULL;
 	sockets->hooked = hook(net);
-	err = open_socket(net, AF_INET, sockets->hooked, &sockets->ipv4);
+	err = open_socket(net, AF_INET, &sockets->ipv4);
 	if (!err && IS_ENABLED(CONFIG_IPV6)) {
-		err = open_socket(net, AF_INET6, sockets->hooked, &sockets->ipv6);
+		err = open_socket(net, AF_INET6, &sockets->ipv6);
 		if (err == -EAFNOSUPPORT)
 			err = 0;
 	}
@@ -140,7 +142,8 @@ void shca_sockets_put(struct net *net)
 
 /*
  * A port holds no reference to its namespace, which could then never die. By
- * now every interface has left, so each port's removal is queued: wait for it.
+ * now every interface has left, so the removal of each port, and of each GID of
+ * another namespace's port, is queued: wait for it.
  */
 static void __net_exit namespace_exit(struct net *net)
 {

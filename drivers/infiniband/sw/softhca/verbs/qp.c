@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creating and destroying QPs. */
 #include "host/dispatch.h"
+#include "host/retire.h"
 #include "host/worker.h"
 #include "verbs/verbs.h"
 
@@ -9,6 +10,8 @@ struct qp_memory {
 	struct rcu_head rcu;
 	struct shca_qp qp;
 };
+
+SHCA_DEFINE_RETIRE(retire_qp, qp_memory, rcu)
 
 static int service_of(enum ib_qp_type type)
 {
@@ -140,7 +143,7 @@ static void free_qp(struct shca_vqp *vqp)
 	shca_env_free(memory->qp.responder.wr);
 	shca_ringmem_destroy(vqp->sq_mem);
 	shca_ringmem_destroy(vqp->rq_mem);
-	kfree_rcu(memory, rcu);
+	call_rcu(&memory->rcu, retire_qp);
 }
 
 int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
@@ -179,6 +182,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 	mutex_init(&vqp->lock);
 	spin_lock_init(&vqp->post_lock);
 	INIT_LIST_HEAD(&vqp->watch_node);
+	shca_unread_init(&vqp->unread, vqp->account, ibqp->uobject, SHCA_EVENTS_ASYNC);
 	vqp->cap = init->cap;
 	ibqp->qp_num = qp->qpn;
 	shca_qpn_publish(port, qp);
@@ -210,6 +214,7 @@ int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	shca_cq_forget(qp->recv_cq, ibqp);
 
 	mutex_destroy(&vqp->lock);
+	shca_unread_destroy(&vqp->unread);
 	free_qp(vqp);
 	shca_quota_return(ibqp->device, SHCA_OBJ_QP, vqp->account);
 	return 0;
@@ -240,10 +245,11 @@ int shca_ring_doorbell(struct shca_vqp *vqp)
 	int err;
 
 	if (likely(has_thread(vqp)))
-		return shca_qp_doorbell(vqp->qp);
+		return shca_qp_doorbell(vqp->qp, SHCA_POSTER);
 
 	adopt(vqp);
-	err = shca_qp_doorbell(vqp->qp);
+	/* Nothing is handed over to a thread that may not exist. */
+	err = shca_qp_doorbell(vqp->qp, SHCA_WORKER);
 	if (!has_thread(vqp))
 		shca_worker_run_here(&vqp->qp->requester.engine);
 	return err;
