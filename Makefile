@@ -6,7 +6,7 @@
 KERNEL ?= 7.3
 VM := scripts/softhca-vm --kernel $(KERNEL)
 
-.PHONY: all demo test test-full lint sim bench bench-programs bench-plots help
+.PHONY: all demo test test-full lint sim apps bench bench-programs bench-plots help
 # Each of these wants all the CPUs.
 .NOTPARALLEL:
 
@@ -17,7 +17,7 @@ all:
 demo:
 	@$(VM) --timeout 300 -- scripts/demo.sh
 
-test lint sim:
+test lint sim apps:
 	@scripts/softhca-check $@
 
 test-full:
@@ -43,6 +43,7 @@ help:
 	@echo "make test-full  those, and the slow ones"
 	@echo "make lint       checkpatch, sparse, shellcheck, flake8 and mypy"
 	@echo "make sim        a long run of the simulator"
+	@echo "make apps       NVMe-oF, NFS, MPI and other real software, on both kernels and links"
 	@echo "make bench      softhca against the kernel's rxe; BENCH=--help tells of its options"
 	@echo "make bench-plots  put the last benchmark's plots in Documentation/"
 	@echo "KERNEL=6.12 chooses the other kernel for make, make demo and make bench."

@@ -16,7 +16,7 @@ from softhca_vm.cache import CHECKOUT
 from softhca_vm.process import tethered
 
 from . import tally
-from .matrix import GROUPS, SYSTEM_PROGRAMS, VM, Suite
+from .matrix import APP_PROGRAMS, GROUPS, SYSTEM_PROGRAMS, VM, Suite
 
 SUITES = [suite for group in GROUPS.values() for suite in group]
 
@@ -52,8 +52,10 @@ def run(suite: Suite, verbose: bool) -> tally.Tally:
 
 def prepare(suites: list[Suite]) -> bool:
     """Make the tree first, where its progress shows and sudo can ask for a password."""
-    needs_programs = any(suite.name.startswith("system") for suite in suites)
-    argv = SYSTEM_PROGRAMS.argv if needs_programs else [VM, "--toolbox", "--", "true"]
+    argv = [VM, "--toolbox", "--", "true"]
+    for prefix, programs in (("system", SYSTEM_PROGRAMS), ("apps", APP_PROGRAMS)):
+        if any(suite.name.startswith(prefix) for suite in suites):
+            argv = programs.argv
     return subprocess.run(tethered(argv), cwd=CHECKOUT).returncode == 0
 
 

@@ -60,6 +60,8 @@ def system(name: str, kernel: str, options: str = "", *patterns: str) -> Suite:
 # Compiled here, for a guest would take many times as long over it.
 SYSTEM_PROGRAMS = in_toolbox(
     "build", "make -s -C $SOFTHCA_SRC/tests/system/programs O=$SOFTHCA_BUILD/system")
+# With the system tests' programs.
+APP_PROGRAMS = in_toolbox("build", "make -s -C $SOFTHCA_SRC/tests/apps/programs O=$SOFTHCA_BUILD")
 
 # The longest first, so that the CPUs finish together.
 TEST = [
@@ -87,7 +89,11 @@ SLOW = [
     Suite("runner-cold", "tests/runner/run cold", alone=True),
 ]
 
+APPS = [guest(f"apps-{face}", kernel, "", f"tests/apps/run{FACES[face][1]}", timeout=3600)
+        for face in ("wire", "local") for kernel in KERNELS]
+
 GROUPS = {
+    "apps": APPS,
     "lint": [in_toolbox("lint", "cd $SOFTHCA_SRC/scripts && python3 -m softhca_check.lint")],
     "test": TEST,
     "slow": SLOW,
