@@ -3,16 +3,17 @@
 #include "transport/requester.h"
 #include "wire/batch.h"
 
-static void take_response(struct shca_qp *qp, const struct shca_frame *frame)
+static void take_response(struct shca_qp *qp, struct shca_frame *frame)
 {
+	struct shca_requester *req = &qp->requester;
 	struct shca_cursor payload;
 	struct shca_route route;
-	struct shca_pkt pkt;
-	bool parsed = shca_qp_parse(qp, frame, &route, &pkt, &payload);
+	struct shca_pkt run;
 
-	shca_engine_charge(&qp->requester.engine, parsed ? pkt.len : 0);
-	if (parsed && shca_qp_verify(qp, frame))
-		shca_response_handle(qp, &pkt, &payload);
+	shca_engine_charge(&req->engine, 0);
+	if (shca_qp_parse(qp, frame, &route, &run, &payload) &&
+	    shca_qp_verify(qp, &req->engine, req->unacked_psn, frame, &run, &payload))
+		shca_response_handle(qp, &run, &payload);
 }
 
 static void take_responses(struct shca_qp *qp)
@@ -42,7 +43,7 @@ static bool issue_requests(struct shca_qp *qp)
 	while (shca_requester_active(qp) && !req->engine.paused_until) {
 		if (!req->next_wr && shca_qp_state(qp) == IB_QPS_SQD)
 			return false;
-		if (req->engine.brief || req->engine.budget <= 0 ||
+		if (shca_engine_is_brief(&req->engine) || req->engine.budget <= 0 ||
 		    (!req->next_wr && !shca_ring_waiting(&qp->sq.ring)))
 			return true;
 		if (!req->next_wr && !shca_flight_add(qp))
@@ -74,7 +75,7 @@ static void await_responses(struct shca_qp *qp)
 
 	/* A run that back-pressure has cut short has not yet asked for its ACK. */
 	if (req->next_psn == req->unacked_psn || req->engine.paused_until ||
-	    (req->engine.brief && req->next_wr))
+	    (shca_engine_is_brief(&req->engine) && req->next_wr))
 		return;
 	/* A program that allows no retry gets no probe either. */
 	when = shca_recovery_wait(&req->recovery, ack_timeout(qp), qp->attr.retry_cnt);
@@ -127,6 +128,8 @@ static bool send_slice(struct shca_engine *engine)
 	take_responses(qp);
 	if (engine->expired && shca_requester_active(qp))
 		shca_response_overdue(qp);
+	if (engine->host == SHCA_POSTER && shca_qp_state(qp) == IB_QPS_RTS)
+		shca_stream_doorbell(qp);
 	unblocked = issue_requests(qp);
 	if (!shca_request_dispatch(qp))
 		unblocked = false;
@@ -167,6 +170,7 @@ void shca_requester_start(struct shca_qp *qp)
 	req->rnr_retries = qp->attr.rnr_retry;
 	req->gone_back = false;
 	shca_recovery_init(&req->recovery);
+	shca_stream_init(&req->stream);
 }
 
 void shca_requester_reset(struct shca_qp *qp)
