@@ -31,13 +31,13 @@ class App(case.Case):
     usual_complaints = ()
 
     def setUp(self):
-        kmsg = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
-        os.lseek(kmsg, 0, os.SEEK_END)
-        self.addCleanup(os.close, kmsg)
-        self.addCleanup(self.check_log, kmsg)
+        self.kmsg = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        os.lseek(self.kmsg, 0, os.SEEK_END)
+        self.addCleanup(os.close, self.kmsg)
+        self.addCleanup(self.check_log)
 
-    def check_log(self, kmsg):
-        unusual = {line for line in case.complaints(kmsg)
+    def check_log(self):
+        unusual = {line for line in case.complaints(self.kmsg)
                    if not any(re.search(usual, line) for usual in self.usual_complaints)}
         self.assertFalse(unusual, "in the kernel's log")
 

@@ -29,9 +29,15 @@ class Target(App):
         self.client.run("modprobe nvme-rdma")
         self.address = f"--transport=rdma --traddr={self.server.addresses[4]}"
 
+    def disconnect(self):
+        # The host fails a keep-alive that falls due while it deletes the controller.
+        self.usual_complaints += ("keep_?alive",)
+        self.client.run(f"nvme disconnect --nqn={NQN}")
+
     def connect(self, options="", count=1):
         """Returns the disk, which has a path through each of `count` controllers."""
-        self.addCleanup(self.client.run, f"nvme disconnect --nqn={NQN}")
+        self.addCleanup(self.disconnect)
+        self.addCleanup(self.check_log)
         self.client.run(f"for i in $(seq {count}); do "
                         f"nvme connect {self.address} --nqn={NQN} {options} || exit; done")
         hosts.eventually(lambda: len(list(Path("/sys/block").glob("nvme*c*n1"))) == count,

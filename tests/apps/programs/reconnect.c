@@ -92,9 +92,11 @@ static void serve_once(struct rdma_cm_id *listener, int round)
 	offer.rkey = mr->rkey;
 	check(rdma_accept(id, &answer), "accepting", round);
 
-	/* An id without a channel of its own waits in each call, and this is its next event. */
-	rdma_ack_cm_event(id->event);
-	check(rdma_get_cm_event(id->channel, &id->event), "waiting for the end", round);
+	/* ib_cm may handle the client's last message before its RTU, and then reports only that. */
+	if (id->event->event == RDMA_CM_EVENT_ESTABLISHED) {
+		rdma_ack_cm_event(id->event);
+		check(rdma_get_cm_event(id->channel, &id->event), "waiting for the end", round);
+	}
 	if (id->event->event != RDMA_CM_EVENT_DISCONNECTED)
 		errx(1, "%s, in round %d", rdma_event_str(id->event->event), round);
 
