@@ -7,8 +7,10 @@ from pathlib import Path
 import hosts
 from app import PROGRAMS, App, rdma_listener
 
-ROUNDS = 10000
-WARM_UP = 1000
+# A round mostly waits, so several pairs share the 10,000.
+PAIRS, ROUNDS = 4, 2500
+# The program reports after this many, and the first report is the baseline.
+STEP = 250
 # In KiB. A leak of 256 bytes in each round would be more.
 SLACK = 2048
 
@@ -23,18 +25,21 @@ def memory_in_use():
 
 
 class RdmaCm(App):
+    def start_on(self, cpu):
+        # An emulated CPU takes very long to interrupt another, which each munmap() would do.
+        return self.start_pair(
+            lambda host, port, server: f"taskset -c {cpu} {PROGRAMS}/reconnect "
+            f"{'client' if server else 'server'} {self.server.addresses[4]} {port} {ROUNDS}",
+            4, rdma_listener)
+
     def test_10000_connections(self):
-        address = self.server.addresses[4]
-        with self.carrying(ROUNDS):
-            jobs = self.start_pair(
-                lambda host, port, server: f"{PROGRAMS}/reconnect "
-                f"{'client' if server else 'server'} {address} {port} {ROUNDS}", 4, rdma_listener)
-            used = {}
-            for done in range(WARM_UP, ROUNDS + 1, WARM_UP):
+        used = {}
+        with self.carrying(PAIRS * ROUNDS):
+            jobs = [job for pair in range(PAIRS) for job in self.start_on(pair % 2)]
+            for done in range(STEP, ROUNDS + 1, STEP):
                 for job in jobs:
-                    job.expect(f"{done} rounds\n")
-                used[done] = memory_in_use()
-                print(done, used[done], __import__("time").monotonic(), flush=True)
-        # Both are still there, with whatever their contexts have gathered.
-        hosts.eventually(lambda: memory_in_use() < used[WARM_UP] + SLACK,
+                    job.expect(f"(?m)^{done} rounds$")
+                used[PAIRS * done] = memory_in_use()
+        # The programs are still there, with whatever their contexts have gathered.
+        hosts.eventually(lambda: memory_in_use() < used[PAIRS * STEP] + SLACK,
                          f"memory to be as it was; KiB by round: {used}", 30)

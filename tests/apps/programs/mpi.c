@@ -62,7 +62,7 @@ static void burst(void)
 	}
 	for (int i = 0; i < BURST; i++) {
 		MPI_Recv(in, BURST_LENGTH, MPI_BYTE, left, 0, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
-		verify(in, BURST_LENGTH, left, i, "a burst");
+		verify(in, BURST_LENGTH, left, i, "an early message");
 	}
 	for (int i = 0; i < BURST; i++)
 		MPI_Wait(&sends[i], MPI_STATUS_IGNORE);

@@ -17,7 +17,7 @@
 #include "endpoint.h"
 
 #define LENGTH		5000
-#define REPORT_EVERY	1000
+#define REPORT_EVERY	250
 
 /* The private data of the server's answer. */
 struct offer {
