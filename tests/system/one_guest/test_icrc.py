@@ -1,16 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """scapy, which shares no code with us, agrees with the ICRC of every packet that we send."""
 
-import socket
-import struct
-
 import case
-import hosts
+from tap import Tap, udp_header
 
-SO_RCVBUFFORCE = 33
-ETH_P_ALL = 3
-ETHERNET_HEADER = 14
-ROCE_PORT = 4791
 # Every opcode of RC, UC and UD (IBA table 38 and annex A19), but the SEND Only with invalidate.
 RC_OPCODES = {*range(0x00, 0x15), 0x16, 0x1c, 0x1d}
 UC_OPCODES = set(range(0x20, 0x2c))
@@ -18,24 +11,11 @@ UD_OPCODES = {0x64, 0x65}
 
 
 class Icrc(case.BetweenNamespaces):
-    def open_tap(self):
-        with hosts.inside(self.server):
-            tap = self.enterContext(socket.socket(socket.AF_PACKET, socket.SOCK_RAW))
-            tap.setsockopt(socket.SOL_SOCKET, SO_RCVBUFFORCE, 64 << 20)
-            tap.bind((self.server.netdev, ETH_P_ALL))
-        tap.setblocking(False)
-        return tap
-
-    def roce_packets(self, tap, version):
-        protocol_at, udp_at = (9, 20) if version == 4 else (6, 40)
-        while True:
-            try:
-                packet = tap.recv(65536)[ETHERNET_HEADER:]
-            except BlockingIOError:
-                return
-            if (packet[0] >> 4 == version and packet[protocol_at] == socket.IPPROTO_UDP
-                    and struct.unpack_from("!H", packet, udp_at + 2)[0] == ROCE_PORT):
-                yield packet
+    def setUp(self):
+        """The stack cuts batches up before the tap, as it does for a NIC without offloads."""
+        super().setUp()
+        for host in (self.client, self.server):
+            host.run(f"ethtool -K {host.netdev} tx off")
 
     @case.on_both_ip_versions
     def test_scapy_agrees(self, version):
@@ -45,10 +25,12 @@ class Icrc(case.BetweenNamespaces):
         def dissect(packet):
             return (IP if version == 4 else IPv6)(packet)[BTH]
 
-        tap = self.open_tap()
+        tap = Tap(self, self.server)
         for kind in ("rc", "uc", "ud"):
             self.exchange(version, f"-t {kind} -l 4095")
-        packets = list(self.roce_packets(tap, version))
+        packets = tap.packets(version)
+        self.assertEqual({bool(udp_header(packet)[3]) for packet in packets}, {False, True},
+                         "some from batches, which have a checksum, and some single")
 
         opcodes, pads = set(), set()
         for packet in packets:
