@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Packets go through the stack in batches, unless they are told not to, and never past its rules."""
+"""Packets go through the stack in batches, unless told not to, and never past the firewall."""
 
 from pathlib import Path
 
@@ -12,6 +12,14 @@ BATCH = f"udp dport 4791 meta length gt {LONGEST_PACKET}"
 
 
 class Batches(case.BetweenNamespaces):
+    def setUp(self):
+        super().setUp()
+        self.limit_segments(65535)
+
+    def limit_segments(self, count):
+        for host in (self.client, self.server):
+            host.run(f"ip link set {host.netdev} gso_max_segs {count}")
+
     def datagrams(self, version):
         tap = Tap(self, self.server)
         self.exchange(version, BULK)
@@ -35,9 +43,7 @@ class Batches(case.BetweenNamespaces):
         self.assert_single(self.datagrams(4))
 
     def test_limit_of_the_interface(self):
-        for host in (self.client, self.server):
-            host.run(f"ip link set {host.netdev} gso_max_segs 1")
-            self.addCleanup(host.run, f"ip link set {host.netdev} gso_max_segs 65535")
+        self.limit_segments(1)
         self.assert_single(self.datagrams(4))
 
     def test_firewall_sees_them(self):

@@ -15,7 +15,8 @@ class Icrc(case.BetweenNamespaces):
         """The stack cuts batches up before the tap, as it does for a NIC without offloads."""
         super().setUp()
         for host in (self.client, self.server):
-            host.run(f"ethtool -K {host.netdev} tx off")
+            host.run(f"ip link set {host.netdev} gso_max_segs 65535; "
+                     f"ethtool -K {host.netdev} tx off")
 
     @case.on_both_ip_versions
     def test_scapy_agrees(self, version):
