@@ -57,6 +57,11 @@ class TwoCgroups(Rig):
 
 
 class OnEitherLink:
+    @property
+    def bulk(self):
+        """Bytes count when a message ends. A throttled tenant ends some, but not a thousand."""
+        return 128 * KIB if self.wire else 4 * MIB
+
     def test_traffic_is_counted(self):
         self.expect_service(*self.pair(self.near, self.far), length=100_000)
         keys = ("sent_bytes", "received_bytes", "requests", "errors")
@@ -94,22 +99,22 @@ class OnEitherLink:
 
     def test_cpu_max(self):
         """At a tenth of a CPU. A worker that ignored it would take a whole one."""
-        requester, _ = self.pair(self.near, self.far, length=4 * MIB, qps=4)
+        requester, _ = self.pair(self.near, self.far, length=self.bulk, qps=4)
         self.near.write("cpu.max", "5000 50000")
         nobody = KernelThreads()
         start, before = time.monotonic(), self.near.cpu_seconds()
-        requester.do("post", WRITE, 0, 4 * MIB, DEPTH)
+        requester.do("post", WRITE, 0, self.bulk, DEPTH)
         wait_for(lambda: self.near.stat("cpu.stat", "nr_throttled"), lambda count: count >= 12)
         used = self.near.cpu_seconds() - before + nobody.seconds()
         self.assertLess(used, (time.monotonic() - start) / 2)
-        self.assertGreater(self.near.total("sent_bytes"), 0)
+        self.expect_progress(self.near, "sent_bytes", by=1)
         self.assertEqual(self.near.total("errors"), 0)
         self.near.write("cpu.max", "max")
 
     def test_stopping_gains_no_cpu(self):
         """The stand-ins have a fiftieth of a CPU, and without a bound would take one or two."""
-        requester, responder = self.pair(self.near, self.near, length=4 * MIB, qps=4)
-        requester.do("post", WRITE, 0, 4 * MIB, DEPTH)
+        requester, responder = self.pair(self.near, self.near, length=self.bulk, qps=4)
+        requester.do("post", WRITE, 0, self.bulk, DEPTH)
         requester.stop()
         responder.stop()
         start, nobody = time.monotonic(), KernelThreads()
@@ -172,6 +177,20 @@ class Worker(TwoCgroups):
             last_ran_on = read(f"/proc/{worker}/stat").rpartition(")")[2].split()[36]
             self.assertEqual(int(last_ran_on), cpu)
 
+    def test_cpu_weight(self):
+        """Forty to one, on one CPU."""
+        tenants = []
+        for cgroup, weight in ((self.near, 2000), (self.far, 50)):
+            cgroup.write("cpuset.cpus", 0)
+            cgroup.write("cpu.weight", weight)
+            tenants.append(self.looped(self.tenant(cgroup)))
+        for tenant in reversed(tenants):
+            tenant.start("flood", MIB)
+        self.expect_progress(self.near)
+        before = self.far.total("requests")
+        self.expect_progress(self.near, by=400)
+        self.assertLess(self.far.total("requests") - before, 400 // 3)
+
     def test_comes_with_the_first_qp_and_goes_with_the_last(self):
         tenant = self.tenant(self.near, "context", "pd", "cq", "mr")
         self.assertEqual(tenant.workers(), [])
@@ -203,6 +222,16 @@ class Worker(TwoCgroups):
         self.assertEqual(tenant.workers(), [])
         wait_until_equal(self.near.holdings, {})
         self.cost_of_bulk(self.looped(tenant), self.near)
+
+    def test_ends_with_the_last_thread_of_the_program(self):
+        tenant = self.looped(self.tenant(self.near))
+        tenant.do("post", WRITE, 0, MIB, DEPTH)
+        tenant.move(self.far)
+        tenant.make("qp")
+        self.assertEqual(len(tenant.workers()), 2)
+        tenant.start("exit_thread", 7)
+        wait_until_equal(lambda: self.far.stat("cgroup.events", "populated"), 0, "populated")
+        self.assertEqual(tenant.wait(), 7)
 
     def test_doing_without_allows_a_user_namespace(self):
         plain, single = self.equip(self.tenant(self.far)), self.tenant(self.near)

@@ -9,6 +9,9 @@ from softhca_vm.tree import KERNELS
 VM = "scripts/softhca-vm"
 SERVE = "--peer 'tests/system/run serve'"
 CGROUPS = "pyverbs-tests/run cgroups"
+NETWORKS = "tests/system/run networks"
+SOME_NETWORKS = ("Exclusive.test_traffic", "Shared.test_stranger_is", "loses_nothing_ipv4",
+                 "Shared.test_under_traffic_nic", "real_nic_have_devices_on_macvlan", "vlan_names")
 OLDEST, NEWEST = KERNELS[0], KERNELS[-1]
 
 
@@ -68,12 +71,14 @@ TEST = [
     portable("unit", "check"),
     system("native", NEWEST),
     *(pyverbs("pyverbs", "upstream own", *where) for where in OWN),
+    guest("cgroups-local", NEWEST, "", CGROUPS),
+    guest("cgroups-wire", OLDEST, "", f"{CGROUPS} --wire"),
     system("native", OLDEST, "", "every_byte", "rping", "nvme", "multicast", "removal"),
     *(pyverbs("pyverbs", "upstream", *where) for where in EVERYWHERE if where not in OWN),
     system("guests", NEWEST, f"{SERVE} --peer-kernel {OLDEST}"),
     system("interop", OLDEST, f"{SERVE} --peer-kernel {NEWEST} --peer-driver rxe"),
-    *(guest("cgroups", kernel, "", CGROUPS) for kernel in KERNELS),
     Suite("runner", "tests/runner/run"),
+    guest("networks-some", OLDEST, "", f"{NETWORKS} -k {' -k '.join(SOME_NETWORKS)}"),
     Suite("tools", "tests/tools/run"),
     system("compat", NEWEST, "--driver compat", "every_byte", "rping", "Modules"),
     *(guest("rds", kernel, "", "tests/system/run own_guest") for kernel in KERNELS),
@@ -86,6 +91,12 @@ SLOW = [
     *(system("compat-all", kernel, "--driver compat") for kernel in KERNELS),
     *(guest("cgroups-compat", kernel, "--driver compat", CGROUPS) for kernel in KERNELS),
     system("interop", NEWEST, f"{SERVE} --peer-kernel {OLDEST} --peer-driver rxe"),
+    guest("cgroups-local", OLDEST, "", CGROUPS),
+    guest("cgroups-wire", NEWEST, "", f"{CGROUPS} --wire"),
+    *(guest("networks", kernel, "", NETWORKS) for kernel in KERNELS),
+    guest("networks-compat", NEWEST, "--driver compat", NETWORKS),
+    system("e1000", NEWEST, f"--nic e1000 {SERVE} --peer-kernel {OLDEST}"),
+    Suite("packages", "tests/packages/run", alone=True),
     Suite("runner-cold", "tests/runner/run cold", alone=True),
 ]
 
@@ -94,7 +105,8 @@ APPS = [guest(f"apps-{face}", kernel, "", f"tests/apps/run{FACES[face][1]}", tim
 
 GROUPS = {
     "apps": APPS,
-    "lint": [in_toolbox("lint", "cd $SOFTHCA_SRC/scripts && python3 -m softhca_check.lint")],
+    "lint": [in_toolbox("lint", "cd $SOFTHCA_SRC/scripts && python3 -m softhca_check.lint"),
+             Suite("action", "tests/action/run")],
     "test": TEST,
     "slow": SLOW,
     "sim": [portable("sim", "sim")],

@@ -66,16 +66,20 @@ static bool backlog_fits(const struct shca_account *account, unsigned long bytes
 	return bytes <= BACKLOG_MAX;
 }
 
-/* Bottom halves are disabled. */
+/* Bottom halves are disabled, so the purse doesn't sleep. */
+static bool pay_within(struct shca_account *account, atomic_t *backlog, u32 bytes)
+{
+	if (backlog_fits(account, atomic_add_return(bytes, backlog)) &&
+	    shca_purse_pay(&account->purse, bytes))
+		return true;
+	atomic_sub(bytes, backlog);
+	return false;
+}
+
 bool shca_account_queue(struct shca_account *account, u32 bytes)
 {
-	atomic_t *backlog = &account->tenant->backlog;
-
-	if (!backlog_fits(account, atomic_add_return(bytes, backlog)) ||
-	    !shca_purse_pay(&account->purse, bytes)) {
-		atomic_sub(bytes, backlog);
+	if (!pay_within(account, &account->tenant->backlog, bytes))
 		return false;
-	}
 	atomic_add(bytes, &account->backlog);
 	return true;
 }
@@ -85,6 +89,18 @@ void shca_account_unqueue(struct shca_account *account, u32 bytes)
 	shca_purse_refund(&account->purse, bytes);
 	atomic_sub(bytes, &account->backlog);
 	atomic_sub(bytes, &account->tenant->backlog);
+}
+
+/* Bounded as packets are, but apart, so that events which nobody reads stop no traffic. */
+bool shca_account_keep_events(struct shca_account *account, u32 bytes)
+{
+	return pay_within(account, &account->tenant->events, bytes);
+}
+
+void shca_account_drop_events(struct shca_account *account, u32 bytes)
+{
+	shca_purse_refund(&account->purse, bytes);
+	atomic_sub(bytes, &account->tenant->events);
 }
 
 /* Charging pages is what makes a cgroup reclaim. They are given back at once. */
@@ -115,20 +131,30 @@ void shca_account_starved(struct shca_account *account)
 	queue_work(system_long_wq, &account->reclaim);
 }
 
-void *shca_env_alloc(struct shca_qp *qp, size_t size)
+static void *alloc_for(struct shca_qp *qp, size_t size, gfp_t gfp)
 {
 	struct shca_account *account = qp->responder.engine.env.account;
 	struct mem_cgroup *old;
 	void *ptr;
 
 	if (!account)
-		return kmalloc(size, GFP_NOWAIT | __GFP_NOWARN);
+		return kmalloc(size, gfp | __GFP_NOWARN);
 	old = set_active_memcg(account->memcg);
-	ptr = kmalloc(size, GFP_NOWAIT | __GFP_ACCOUNT | __GFP_NOWARN);
+	ptr = kmalloc(size, gfp | __GFP_ACCOUNT | __GFP_NOWARN);
 	set_active_memcg(old);
 	if (!ptr)
 		shca_account_starved(account);
 	return ptr;
+}
+
+void *shca_env_alloc(struct shca_qp *qp, size_t size)
+{
+	return alloc_for(qp, size, GFP_NOWAIT);
+}
+
+void *shca_env_alloc_once(struct shca_qp *qp, size_t size)
+{
+	return alloc_for(qp, size, GFP_ATOMIC);
 }
 
 void shca_env_free(void *ptr)

@@ -13,6 +13,7 @@
 struct shca_worker {
 	spinlock_t lock;		/* @queue, and which engines point here; innermost */
 	struct list_head queue;
+	struct shca_engine *running;	/* exact only while there is no thread */
 	struct shca_account *account;	/* until the last user has gone */
 	u32 users;			/* under the lock in worker.c */
 	struct kref ref;		/* one for all users, and one for the thread */
@@ -23,8 +24,11 @@ struct shca_worker {
 	struct task_struct *task;	/* once the thread has run; set under @lock */
 	bool has_thread;		/* it was made, and is not dead */
 	bool progress;			/* by the thread, since the stand-in looked */
-	atomic_t reaping;
-	struct delayed_work reaper;
+	bool deserted;			/* the keeper saw no thread of the program's own */
+	bool dismissed;			/* under @lock, as is the next */
+	bool reaping;
+	atomic_t pins_module;
+	struct delayed_work keeper;	/* pending or running, until it reaps the thread */
 	struct rcu_head rcu;
 };
 

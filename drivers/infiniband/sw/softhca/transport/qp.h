@@ -37,6 +37,8 @@ struct shca_requester {
 	struct list_head in_flight;	/* taken from the ring, oldest first */
 	struct shca_swr *next_wr;	/* the first of those with something to send */
 	struct shca_swr *spare;		/* so that one request needs no allocation */
+	struct list_head idle;		/* more of those, while the QP is busy */
+	u64 idle_until;
 	u32 in_flight_count;
 	u32 taken;			/* from the ring, ever */
 	u32 unanswered;			/* READs, atomics and flushes in flight */
@@ -58,6 +60,7 @@ struct shca_requester {
 	u32 outbox_guess;		/* how many the next will hold */
 };
 
+struct shca_atomics;
 struct shca_snapshot;
 
 /* The responder's verdict, as the packets that tell it to the requester. */
@@ -93,10 +96,7 @@ struct shca_responder {
 	struct list_head snapshots;	/* oldest first */
 	u32 reads_and_atomics;		/* executed so far */
 
-	/* The latest atomics, since a duplicate gets the original answer. */
-	u32 atomics;
-	u32 atomic_psn[SHCA_MAX_RD_ATOMIC];
-	u64 atomic_value[SHCA_MAX_RD_ATOMIC];
+	struct shca_atomics *atomics;	/* NULL before the first */
 };
 
 struct shca_qp {
@@ -144,9 +144,8 @@ void shca_qp_init(struct shca_qp *qp, struct shca_pd *pd, struct shca_swr *swr,
 int shca_qp_modify(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to,
 		   const struct shca_qp_attr *attr);
 void shca_qp_shutdown(struct shca_qp *qp);
-int shca_qp_doorbell(struct shca_qp *qp);
-struct shca_engine *shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame,
-				    const struct shca_pkt *pkt);
+int shca_qp_doorbell(struct shca_qp *qp, enum shca_host host);
+bool shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct shca_pkt *pkt);
 
 /* For the engines. */
 bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt);

@@ -233,7 +233,7 @@ void shca_responder_init(struct shca_qp *qp, struct shca_rwr *wr)
 	struct shca_responder *resp = &qp->responder;
 
 	spin_lock_init(&resp->engine.lock);
-	shca_engine_init(&resp->engine, receive_slice);
+	shca_engine_init(&resp->engine, receive_slice, qp->recv_cq);
 	INIT_LIST_HEAD(&resp->held);
 	INIT_LIST_HEAD(&resp->snapshots);
 	resp->wr = wr;
@@ -246,7 +246,8 @@ void shca_responder_reset(struct shca_qp *qp)
 	shca_engine_reset(&resp->engine);
 	drop_unfinished(qp);
 	resp->msn = 0;
-	resp->atomics = 0;
+	shca_env_free(resp->atomics);
+	resp->atomics = NULL;
 	resp->refusing = false;
 	resp->owes_data = false;
 	resp->nak_sent = false;

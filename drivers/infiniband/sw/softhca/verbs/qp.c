@@ -1,14 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Creating and destroying QPs. */
 #include "host/dispatch.h"
+#include "host/retire.h"
 #include "host/worker.h"
 #include "verbs/verbs.h"
 
-/* ib_core frees the shell at once. RCU readers may still be looking at this part. */
-struct qp_memory {
-	struct rcu_head rcu;
-	struct shca_qp qp;
-};
+/* A general cache would round the size up by a half. */
+static struct kmem_cache *qp_cache;
+
+SHCA_DEFINE_RETIRE(retire_qp, shca_qp_memory, rcu)
+
+int shca_qps_init(void)
+{
+	qp_cache = KMEM_CACHE(shca_qp_memory, SLAB_ACCOUNT);
+	return qp_cache ? 0 : -ENOMEM;
+}
+
+/* After a grace period. */
+void shca_qps_exit(void)
+{
+	kmem_cache_destroy(qp_cache);
+}
 
 static int service_of(enum ib_qp_type type)
 {
@@ -132,7 +144,7 @@ static int respond(struct shca_vqp *vqp, struct ib_udata *udata)
 
 static void free_qp(struct shca_vqp *vqp)
 {
-	struct qp_memory *memory = container_of(vqp->qp, struct qp_memory, qp);
+	struct shca_qp_memory *memory = shca_qp_memory_of(vqp);
 
 	if (vqp->worker)
 		shca_worker_put(vqp->worker);
@@ -140,14 +152,14 @@ static void free_qp(struct shca_vqp *vqp)
 	shca_env_free(memory->qp.responder.wr);
 	shca_ringmem_destroy(vqp->sq_mem);
 	shca_ringmem_destroy(vqp->rq_mem);
-	kfree_rcu(memory, rcu);
+	call_rcu(&memory->rcu, retire_qp);
 }
 
 int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	struct shca_port *port = &to_device(ibqp->device)->port;
 	struct shca_vqp *vqp = to_vqp(ibqp);
-	struct qp_memory *memory;
+	struct shca_qp_memory *memory;
 	struct shca_qp *qp;
 	int err;
 
@@ -157,7 +169,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 		return err;
 
 	err = -ENOMEM;
-	memory = kzalloc_obj(*memory, GFP_KERNEL_ACCOUNT);
+	memory = kmem_cache_zalloc(qp_cache, GFP_KERNEL);
 	if (!memory)
 		goto return_quota;
 	qp = &memory->qp;
@@ -179,6 +191,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 	mutex_init(&vqp->lock);
 	spin_lock_init(&vqp->post_lock);
 	INIT_LIST_HEAD(&vqp->watch_node);
+	shca_unread_init(&vqp->unread, vqp->account, ibqp->uobject, SHCA_EVENTS_ASYNC);
 	vqp->cap = init->cap;
 	ibqp->qp_num = qp->qpn;
 	shca_qpn_publish(port, qp);
@@ -210,6 +223,7 @@ int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	shca_cq_forget(qp->recv_cq, ibqp);
 
 	mutex_destroy(&vqp->lock);
+	shca_unread_destroy(&vqp->unread);
 	free_qp(vqp);
 	shca_quota_return(ibqp->device, SHCA_OBJ_QP, vqp->account);
 	return 0;
@@ -240,10 +254,11 @@ int shca_ring_doorbell(struct shca_vqp *vqp)
 	int err;
 
 	if (likely(has_thread(vqp)))
-		return shca_qp_doorbell(vqp->qp);
+		return shca_qp_doorbell(vqp->qp, SHCA_POSTER);
 
 	adopt(vqp);
-	err = shca_qp_doorbell(vqp->qp);
+	/* Nothing is handed over to a thread that may not exist. */
+	err = shca_qp_doorbell(vqp->qp, SHCA_WORKER);
 	if (!has_thread(vqp))
 		shca_worker_run_here(&vqp->qp->requester.engine);
 	return err;

@@ -13,6 +13,7 @@
 #include "host/account.h"
 #include "host/export.h"
 #include "host/ringmem.h"
+#include "host/unread.h"
 #include "net/port.h"
 #include "softhca.h"
 
@@ -54,6 +55,7 @@ struct shca_vcq {
 	struct ib_cq ibcq;
 	struct shca_account *account;
 	struct shca_cq cq;
+	struct shca_unread unread;	/* completion events; it overruns only once */
 	struct mutex resize_lock;	/* @mem */
 	struct shca_ringmem *mem;
 };
@@ -62,6 +64,7 @@ struct shca_vsrq {
 	struct ib_srq ibsrq;
 	struct shca_account *account;
 	struct shca_rq rq;
+	struct shca_unread unread;
 	struct mutex resize_lock;	/* @mem, and the ring's size */
 	spinlock_t post_lock;		/* the kernel's producers */
 	struct shca_ringmem *mem;
@@ -71,16 +74,28 @@ struct shca_vqp {
 	struct ib_qp ibqp;
 	struct shca_account *account;
 	struct shca_qp *qp;
+	struct shca_unread unread;
 	struct mutex lock;		/* modify, query and adoption */
 	spinlock_t post_lock;		/* the kernel's producers */
 	struct shca_ringmem *sq_mem;
 	struct shca_ringmem *rq_mem;
 	struct ib_qp_cap cap;
-	struct rdma_ah_attr ah_attr;	/* for query only */
 	struct list_head watch_node;
 	struct shca_worker *worker;	/* of a user's QP; changes under @lock */
 	bool no_thread;
 };
+
+/* ib_core frees the shell at once. RCU readers may still be looking at this part. */
+struct shca_qp_memory {
+	struct rcu_head rcu;
+	struct shca_qp qp;
+	struct rdma_ah_attr ah_attr;	/* for query only; here so that the shell fits 512 bytes */
+};
+
+static inline struct shca_qp_memory *shca_qp_memory_of(const struct shca_vqp *vqp)
+{
+	return container_of(vqp->qp, struct shca_qp_memory, qp);
+}
 
 struct shca_vmr {
 	struct ib_mr ibmr;
@@ -176,6 +191,8 @@ int shca_post_srq_recv(struct ib_srq *ibsrq, const struct ib_recv_wr *wr,
 		       const struct ib_recv_wr **bad);
 
 /* qp.c */
+int shca_qps_init(void);
+void shca_qps_exit(void);
 int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
 int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
 int shca_ring_doorbell(struct shca_vqp *vqp);
