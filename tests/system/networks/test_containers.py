@@ -90,6 +90,32 @@ class Shared(InEitherMode, lab.Lab):
         ip(other, f"link set {NIC} name {other.netdev}")
         self.check_stranger(one, other, HERE)
 
+    def test_rdma_cm_reaches_no_stranger_with_the_same_address(self):
+        outer = self.namespace(3)
+        ip(outer, f"link add {WIRE} up type dummy")
+        self.add_device(outer, WIRE)
+        one = self.container(1, outer, WIRE, "macvlan")
+        lab.gid(one, 4)
+        other = self.container(1, outer, WIRE, "macvlan")
+        eventually(lambda: [row[1] for row in lab.gids(one)].count(one.addresses[4]) == 2,
+                   "both GIDs")
+        rping = f"rping -C 1 -p 7174 -a {one.addresses[4]}"
+        listener = self.enterContext(one.start(f"{rping} -s -d"))
+        one.run("until rdma resource show cm_id | grep -q LISTEN; do sleep 0.05; done")
+        dropped = outer.counters()["rx_dropped"]
+        with other.start(f"{rping} -c"):
+            eventually(lambda: outer.counters()["rx_dropped"] > dropped, "the request's end")
+        self.assertNotIn("CONNECT_REQUEST", listener.text)
+        one.run(f"{rping} -c")
+
+    def test_rdma_cm_on_a_macvlan_above_a_vlan(self):
+        outer = self.namespace(3)
+        ip(outer, f"link add {WIRE} up type dummy", f"link add tag link {WIRE} up type vlan id 7")
+        self.add_device(outer, WIRE)
+        self.client = self.server = self.container(1, outer, "tag", "macvlan")
+        lab.gid(self.client, 4)
+        self.rping(4)
+
 
 class Exclusive(InEitherMode, lab.Lab):
     exclusive = True

@@ -50,12 +50,13 @@ struct shca_gid *shca_gid_add(struct shca_port *port, const struct ib_gid_attr *
 	memcpy(gid->raw, attr->gid.raw, SHCA_GID_LEN);
 	gid->port = port;
 	gid->ifindex = ndev->ifindex;
-	gid->vlan = rdma_vlan_dev_vlan_id(ndev);
-	if (listen_abroad(gid, ndev))
+	gid->index = attr->index;
+	if (rdma_read_gid_l2_fields(attr, &gid->vlan, NULL) || listen_abroad(gid, ndev))
 		return gid;
 
 	spin_lock(&gids_lock);
 	hash_add_rcu(gids, &gid->node, gid_hash(gid->net, gid->raw));
+	hlist_add_head_rcu(&gid->port_node, &port->gids);
 	spin_unlock(&gids_lock);
 	return gid;
 }
@@ -67,6 +68,7 @@ void shca_gid_del(struct shca_gid *gid)
 	spin_lock(&gids_lock);
 	abroad = hash_hashed(&gid->node) && gid->net != gid->port->net;
 	hash_del_rcu(&gid->node);
+	hlist_del_init_rcu(&gid->port_node);
 	spin_unlock(&gids_lock);
 	/* The last put waits for those who have found a GID of that namespace. */
 	if (abroad)
@@ -112,6 +114,21 @@ const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw, int i
 			found = gid;
 	}
 	return found;
+}
+
+/*
+ * ib_core takes a datagram for QP1 to be for the first GID with its address and
+ * VLAN, and rdma_cm then looks for a listener in that one's namespace. Under RCU.
+ */
+bool shca_gid_is_shadowed(const struct shca_gid *gid)
+{
+	const struct shca_gid *other;
+
+	hlist_for_each_entry_rcu(other, &gid->port->gids, port_node)
+		if (other->net != gid->net && other->index < gid->index &&
+		    other->vlan == gid->vlan && shca_gid_equal(other->raw, gid->raw))
+			return true;
+	return false;
 }
 
 /* The namespace that @path sends in, or NULL while its source address is gone. Under RCU. */

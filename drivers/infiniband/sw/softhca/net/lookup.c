@@ -65,7 +65,8 @@ const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, int if
 		gid = shca_gid_find(net, dgid, ifindex, shca_hca_port(found->hca));
 	if (!gid) {
 		gid = shca_gid_find(net, dgid, ifindex, NULL);
-		found = gid && qpn == SHCA_GSI_QPN ? rcu_dereference(gid->port->gsi) : NULL;
+		found = gid && qpn == SHCA_GSI_QPN && !shca_gid_is_shadowed(gid) ?
+			rcu_dereference(gid->port->gsi) : NULL;
 	}
 	*qp = found && READ_ONCE(gid->port->up) ? found : NULL;
 	return gid;

@@ -30,6 +30,7 @@ struct shca_port {
 	u32 mcast_groups;
 	u32 mcast_members;
 
+	struct hlist_head gids;	/* those in the hash of gid.c, and under its lock */
 	struct shca_qp __rcu *gsi;
 };
 
@@ -49,11 +50,13 @@ void shca_port_close(struct shca_port *port);
 /* gid.c */
 struct shca_gid {
 	struct hlist_node node;
+	struct hlist_node port_node;
 	u8 raw[SHCA_GID_LEN] __aligned(8);
 	struct net *net;	/* outlives the GID, if that is hashed */
 	struct shca_port *port;
 	int ifindex;
 	u16 vlan;
+	u16 index;		/* in the port's table */
 	struct rcu_head rcu;
 };
 
@@ -61,6 +64,7 @@ struct shca_gid *shca_gid_add(struct shca_port *port, const struct ib_gid_attr *
 void shca_gid_del(struct shca_gid *gid);
 const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw, int ifindex,
 				     const struct shca_port *port);
+bool shca_gid_is_shadowed(const struct shca_gid *gid);
 int shca_path_set_source(struct shca_port *port, struct shca_path *path,
 			 const struct ib_gid_attr *attr);
 struct net *shca_path_net(const struct shca_port *port, const struct shca_path *path);

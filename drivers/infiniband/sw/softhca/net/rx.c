@@ -26,7 +26,8 @@ static void deliver(struct shca_qp *qp, struct sk_buff *skb, const struct shca_p
 }
 
 /* A multicast packet, ours too when the stack loops it back, is for the port that it came by. */
-static void receive_multicast(struct sk_buff *skb, const struct shca_pkt *pkt)
+static void receive_multicast(const struct net *net, struct sk_buff *skb,
+			      const struct shca_pkt *pkt)
 {
 	struct net_device *ndev = rdma_vlan_dev_real_dev(skb->dev) ?: skb->dev;
 	const u8 *mgid = pkt->route->dgid;
@@ -36,6 +37,9 @@ static void receive_multicast(struct sk_buff *skb, const struct shca_pkt *pkt)
 		struct sk_buff *clone;
 
 		if (member->port->ndev != ndev || !shca_gid_equal(member->mgid, mgid))
+			continue;
+		/* A VLAN may be in a container that can't see the device. */
+		if (net != member->port->net && !rdma_dev_access_netns(member->port->ibdev, net))
 			continue;
 		clone = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
 		if (clone)
@@ -66,7 +70,7 @@ static void receive(const struct net *net, struct sk_buff *skb)
 			goto drop;
 	}
 	if (pkt.dest_qpn == SHCA_MULTICAST_QPN && pkt.service == SHCA_UD) {
-		receive_multicast(skb, &pkt);
+		receive_multicast(net, skb, &pkt);
 		goto drop;
 	}
 
