@@ -58,7 +58,8 @@ static void keep(struct shca_stash *stash, struct page *page)
 {
 	get_page(page);
 	spin_lock(&stash->lock);
-	swap(stash->pages[stash->oldest++ % SHCA_STASH_PAGES], page);
+	swap(stash->pages[stash->oldest], page);
+	stash->oldest = (stash->oldest + 1) % SHCA_STASH_PAGES;
 	spin_unlock(&stash->lock);
 	if (page)
 		put_page(page);
