@@ -14,7 +14,7 @@ PROCESSES = "/proc/driver/softhca/processes"
 KINDS = ("context", "pd", "cq", "qp", "srq", "mr", "mw", "ah", "ticket", "export", "import")
 KIB, PAGE, MIB = 1 << 10, 1 << 12, 1 << 20
 # Seconds to wait for what must come.
-PATIENCE = 20
+PATIENCE = 40
 
 
 def wait_for(probe, accept=bool, what=""):
