@@ -66,6 +66,18 @@ TEST(stream_is_not_seen_in_a_program_that_waits)
 	}
 }
 
+TEST(stream_of_long_copies_stays_in_the_caller)
+{
+	struct ib_uverbs_wc wc;
+
+	rig.local = true;
+	start();
+	for (u32 id = 0; id < DEPTH; id++)
+		pair_post_plain(id, IB_WR_RDMA_WRITE, SHCA_SLICE_BYTES);
+	for (u32 id = 0; id < DEPTH; id++)
+		CHECK(rig_poll(a->send_cq, &wc));
+}
+
 TEST(idle_qp_keeps_no_memory_of_a_burst)
 {
 	u32 before;

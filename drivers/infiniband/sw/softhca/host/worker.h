@@ -52,6 +52,15 @@ int shca_thread_start(struct shca_worker *worker);
 void shca_thread_stop(struct shca_worker *worker);
 bool shca_thread_is_parked(const struct shca_worker *worker);
 
+static inline bool shca_worker_has_thread(const struct shca_engine *engine)
+{
+	const struct shca_worker *worker;
+
+	guard(rcu)();
+	worker = rcu_dereference(engine->env.worker);
+	return worker && READ_ONCE(worker->has_thread);
+}
+
 /* A hint. */
 static inline bool shca_worker_has_queued(const struct shca_engine *engine)
 {

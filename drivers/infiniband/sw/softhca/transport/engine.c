@@ -97,8 +97,7 @@ void shca_engine_wake(struct shca_engine *engine)
 void shca_engine_unlock(struct shca_engine *engine)
 	__releases(&engine->lock)
 {
-	bool is_left = engine->polled && !engine->local && engine->host != SHCA_WORKER &&
-		       atomic_read(&engine->pending);
+	bool is_left = engine->polled && !engine->local && atomic_read(&engine->pending);
 	int pending;
 
 	if (is_left)

@@ -76,6 +76,7 @@ struct shca_swr *shca_flight_add(struct shca_qp *qp)
 	list_add_tail(&wr->node, &req->in_flight);
 	req->in_flight_count++;
 	req->taken++;
+	req->last_len = wr->len;
 	if (!req->next_wr)
 		req->next_wr = wr;
 	return wr;

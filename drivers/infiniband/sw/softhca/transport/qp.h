@@ -41,6 +41,7 @@ struct shca_requester {
 	u64 idle_until;
 	u32 in_flight_count;
 	u32 taken;			/* from the ring, ever */
+	u32 last_len;			/* of the latest of those */
 	u32 unanswered;			/* READs, atomics and flushes in flight */
 	u32 unacked_psn;
 	u32 next_psn;

@@ -66,6 +66,11 @@ void shca_stream_doorbell(struct shca_qp *qp)
 
 	if (qp->service != SHCA_RC || req->engine.paused_until)
 		return;
+	/* Beside a long copy a doorbell costs little, and a second CPU would only spin. */
+	if (req->last_len > SHCA_BRIEF_BYTES) {
+		stream->handed = false;
+		return;
+	}
 	stream->handed = stream->handed ? has_paid(qp, stream, shca_env_now()) : begins(qp, stream);
 	if (!stream->handed)
 		return;

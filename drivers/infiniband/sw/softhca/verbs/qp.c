@@ -231,8 +231,7 @@ int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 
 static bool has_thread(struct shca_vqp *vqp)
 {
-	guard(rcu)();
-	return READ_ONCE(rcu_dereference(vqp->qp->requester.engine.env.worker)->has_thread);
+	return shca_worker_has_thread(&vqp->qp->requester.engine);
 }
 
 /* The QP's process is dead, or could make no thread. If this fails, the next post tries again. */
