@@ -66,6 +66,9 @@ void shca_stream_doorbell(struct shca_qp *qp)
 
 	if (qp->service != SHCA_RC || req->engine.paused_until)
 		return;
+	/* The stock provider rings regardless. Its first doorbell after the pause does the work. */
+	if (stream->handed && stream->handed_at == req->taken)
+		return;
 	/* Beside a long copy a doorbell costs little, and a second CPU would only spin. */
 	if (req->last_len > SHCA_BRIEF_BYTES) {
 		stream->handed = false;
