@@ -82,7 +82,7 @@ def main() -> int:
     args = parse_arguments()
     if args.list:
         for row in args.rows:
-            print(f"{row.name:24}{row.title} ({', '.join(row.drivers)})")
+            print(f"{row.name:26}{row.title} ({', '.join(row.drivers)})")
         return 0
     if args.serve:
         peer.serve()

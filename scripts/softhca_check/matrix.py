@@ -97,6 +97,7 @@ SLOW = [
     guest("networks-compat", NEWEST, "--driver compat", NETWORKS),
     system("e1000", NEWEST, f"--nic e1000 {SERVE} --peer-kernel {OLDEST}"),
     Suite("packages", "tests/packages/run", alone=True),
+    Suite("runner-options", "tests/runner/run options"),
     Suite("runner-cold", "tests/runner/run cold", alone=True),
 ]
 
