@@ -78,6 +78,22 @@ TEST(stream_of_long_copies_stays_in_the_caller)
 		CHECK(rig_poll(a->send_cq, &wc));
 }
 
+TEST(stream_of_long_copies_is_handed_over_once_the_cq_is_neglected)
+{
+	struct rig_qp_init init = { .send_depth = DEPTH, .cq_depth = 4 * DEPTH };
+	u32 posts = 0;
+
+	rig.local = true;
+	pair_make(init, init);
+	pair_connect();
+	while (!(a->qp.sq.ring.shared->flags & SOFTHCA_RING_NO_DOORBELL)) {
+		CHECK(posts < 3 * DEPTH);
+		pair_post_plain(posts++, IB_WR_RDMA_WRITE, 2 * SHCA_BRIEF_BYTES);
+	}
+	for (u32 id = 0; id < posts; id++)
+		EXPECT_WC(a->send_cq, id, IB_WC_SUCCESS);
+}
+
 TEST(idle_qp_keeps_no_memory_of_a_burst)
 {
 	u32 before;

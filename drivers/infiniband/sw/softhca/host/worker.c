@@ -157,6 +157,17 @@ void shca_worker_run_here(struct shca_engine *engine)
 	}
 }
 
+/*
+ * A poller runs a slice in the worker's place, with bottom halves disabled. The
+ * engine leaves the queue, or its ACKs would wait there for the worker.
+ */
+void shca_worker_relieve(struct shca_engine *engine)
+{
+	dequeue(engine);
+	/* Without a thread to fall back on, nothing may be left to a poller. */
+	shca_engine_run_on(engine, shca_worker_has_thread(engine) ? SHCA_POLLER : SHCA_WORKER);
+}
+
 /* The caller excludes other calls for @engine, and is a user of the old worker and the new. */
 void shca_worker_assign(struct shca_engine *engine, struct shca_worker *worker)
 {

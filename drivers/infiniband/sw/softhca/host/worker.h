@@ -40,6 +40,7 @@ void shca_worker_put(struct shca_worker *worker);
 void shca_worker_assign(struct shca_engine *engine, struct shca_worker *worker);
 void shca_worker_enqueue(struct shca_engine *engine);
 void shca_worker_run_here(struct shca_engine *engine);
+void shca_worker_relieve(struct shca_engine *engine);
 
 /* worker.c, for thread.c */
 bool shca_worker_run_next(struct shca_worker *worker);

@@ -82,14 +82,18 @@ bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe)
 	return slot;
 }
 
-/* Changes when completions are taken. The lock keeps a resize from freeing the ring. */
-u32 shca_cq_polled(struct shca_cq *cq)
+/*
+ * Returns an index that moves when completions are taken, and in *@left how many
+ * are not. The lock keeps a resize from freeing the ring.
+ */
+u32 shca_cq_polled(struct shca_cq *cq, u32 *left)
 {
 	unsigned long flags;
 	u32 index;
 
 	spin_lock_irqsave(&cq->lock, flags);
 	index = shca_ring_consumer(&cq->ring);
+	*left = (cq->ring.produced - index) & cq->ring.mask;
 	spin_unlock_irqrestore(&cq->lock, flags);
 	return index;
 }

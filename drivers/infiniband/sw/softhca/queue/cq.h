@@ -55,7 +55,7 @@ static inline bool shca_cq_is_armed(const struct shca_cq *cq)
 /* The caller has set up cq->ring. */
 void shca_cq_init(struct shca_cq *cq, bool user, void *owner);
 bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe);
-u32 shca_cq_polled(struct shca_cq *cq);
+u32 shca_cq_polled(struct shca_cq *cq, u32 *left);
 void shca_cq_ask_for_help(struct shca_cq *cq, struct shca_engine *engine);
 struct shca_engine *shca_cq_take_needy(struct shca_cq *cq);
 bool shca_cq_arm(struct shca_cq *cq, enum shca_cq_arm arm);

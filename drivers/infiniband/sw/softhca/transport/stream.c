@@ -15,6 +15,9 @@
 #define HEAD_START	2
 /* So many doorbells saved are worth it, though the time may have gone to other QPs. */
 #define SURE_GAIN	16
+/* A program with so many completions to poll is posting far ahead, to many QPs. */
+#define FAR_AHEAD	512
+#define FAR_AHEAD_NS	(10 * NSEC_PER_USEC)
 
 void shca_stream_init(struct shca_stream *stream)
 {
@@ -37,8 +40,9 @@ static bool has_paid(const struct shca_qp *qp, struct shca_stream *stream, u64 n
 /* Whether this is the third doorbell in quick succession, with no wait between them. */
 static bool begins(struct shca_qp *qp, struct shca_stream *stream)
 {
+	u32 left, polled = shca_cq_polled(qp->send_cq, &left);
 	/* Only a hint, so the receive engine's lock is not needed. */
-	u32 awaited = shca_cq_polled(qp->send_cq) + data_race(qp->responder.msn);
+	u32 awaited = polled + data_race(qp->responder.msn);
 	u64 last = stream->rung_at;
 
 	if (awaited != stream->awaited) {
@@ -56,6 +60,19 @@ static bool begins(struct shca_qp *qp, struct shca_stream *stream)
 }
 
 /*
+ * Beside a long copy a doorbell costs little, and a second CPU would only spin.
+ * But a program must not do so many that it never gets round to its CQ.
+ */
+static bool is_far_ahead(struct shca_qp *qp, struct shca_stream *stream)
+{
+	u32 left;
+
+	shca_cq_polled(qp->send_cq, &left);
+	stream->period = FAR_AHEAD_NS;
+	return left >= FAR_AHEAD;
+}
+
+/*
  * For each doorbell, under the send engine's lock. Only on RC: programs count on
  * a datagram having left when its post returns.
  */
@@ -69,12 +86,12 @@ void shca_stream_doorbell(struct shca_qp *qp)
 	/* The stock provider rings regardless. Its first doorbell after the pause does the work. */
 	if (stream->handed && stream->handed_at == req->taken)
 		return;
-	/* Beside a long copy a doorbell costs little, and a second CPU would only spin. */
-	if (req->last_len > SHCA_BRIEF_BYTES) {
-		stream->handed = false;
-		return;
-	}
-	stream->handed = stream->handed ? has_paid(qp, stream, shca_env_now()) : begins(qp, stream);
+	if (req->last_len > SHCA_BRIEF_BYTES)
+		stream->handed = is_far_ahead(qp, stream);
+	else if (stream->handed)
+		stream->handed = has_paid(qp, stream, shca_env_now());
+	else
+		stream->handed = begins(qp, stream);
 	if (!stream->handed)
 		return;
 

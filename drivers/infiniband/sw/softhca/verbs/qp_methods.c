@@ -42,10 +42,8 @@ static int UVERBS_HANDLER(SOFTHCA_METHOD_CQ_HELP)(struct uverbs_attr_bundle *att
 	local_bh_disable();
 	rcu_read_lock();
 	engine = shca_cq_take_needy(&to_vcq(ibcq)->cq);
-	/* Without a thread to fall back on, nothing may be left to a poller. */
 	if (engine)
-		shca_engine_run_on(engine, shca_worker_has_thread(engine) ? SHCA_POLLER :
-									    SHCA_WORKER);
+		shca_worker_relieve(engine);
 	rcu_read_unlock();
 	local_bh_enable();
 	return 0;
