@@ -13,7 +13,7 @@ KERNELS = ("6.12", "7.3")
 
 GUEST_PACKAGES = """
     busybox-static kmod procps psmisc util-linux mount less file xz-utils e2fsprogs netbase
-    iproute2 iputils-ping ethtool iperf3 nftables tcpdump strace gdb linux-perf nvme-cli
+    iproute2 iputils-ping ethtool iperf3 nftables tcpdump tshark strace gdb linux-perf nvme-cli
     rdma-core ibverbs-providers ibverbs-utils rdmacm-utils perftest
     gcc make libc6-dev libibverbs-dev librdmacm-dev
     python3 python3-pyverbs python3-scapy python3-pytest
@@ -24,7 +24,7 @@ GUEST_PACKAGES = """
 TOOLBOX_PACKAGES = """
     qemu-system-x86 libasan8 libubsan1 sparse shellcheck mypy flake8 perl git
     cmake ninja-build pkgconf libnl-3-dev libnl-route-3-dev libudev-dev
-    debhelper dh-dkms
+    debhelper dh-dkms mandoc
 """.split()
 
 # Raise this with any change to bootstrap.py that existing trees must not miss.
