@@ -9,14 +9,16 @@
 
 DECLARE_DRV_CMD(shca_cmd_context, IB_USER_VERBS_CMD_GET_CONTEXT,
 		softhca_alloc_context_cmd, softhca_alloc_context_resp);
+DECLARE_DRV_CMD(shca_cmd_query_device, IB_USER_VERBS_EX_CMD_QUERY_DEVICE,
+		empty, softhca_query_device_resp);
 DECLARE_DRV_CMD(shca_cmd_create_cq, IB_USER_VERBS_EX_CMD_CREATE_CQ,
-		empty, softhca_create_cq_resp);
+		softhca_create_cq_cmd, softhca_create_cq_resp);
 DECLARE_DRV_CMD(shca_cmd_resize_cq, IB_USER_VERBS_CMD_RESIZE_CQ,
-		empty, softhca_create_cq_resp);
+		softhca_create_cq_cmd, softhca_create_cq_resp);
 DECLARE_DRV_CMD(shca_cmd_create_qp, IB_USER_VERBS_EX_CMD_CREATE_QP,
-		empty, softhca_create_qp_resp);
+		softhca_create_qp_cmd, softhca_create_qp_resp);
 DECLARE_DRV_CMD(shca_cmd_create_srq, IB_USER_VERBS_CMD_CREATE_XSRQ,
-		empty, softhca_create_srq_resp);
+		softhca_create_srq_cmd, softhca_create_srq_resp);
 DECLARE_DRV_CMD(shca_cmd_modify_srq, IB_USER_VERBS_CMD_MODIFY_SRQ,
 		softhca_modify_srq_cmd, empty);
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "dv.h"
 
@@ -10,18 +11,41 @@ static int query_device(struct ibv_context *context,
 			const struct ibv_query_device_ex_input *input,
 			struct ibv_device_attr_ex *attr, size_t attr_size)
 {
-	struct ib_uverbs_ex_query_device_resp resp;
+	struct shca_cmd_query_device_resp resp = {};
 	size_t resp_size = sizeof(resp);
+	struct ibv_device_attr_ex all;
 	uint64_t version;
 	int err;
 
-	err = ibv_cmd_query_device_any(context, input, attr, attr_size, &resp, &resp_size);
+	if (attr_size < sizeof(attr->orig_attr))
+		return EINVAL;
+	/* Always the extended command, since only that can tell the module who is asking. */
+	err = ibv_cmd_query_device_any(context, input, &all, sizeof(all), &resp.ibv_resp,
+				       &resp_size);
 	if (err)
 		return err;
 
-	version = resp.base.fw_ver;
-	snprintf(attr->orig_attr.fw_ver, sizeof(attr->orig_attr.fw_ver), "%u.%u.%u",
+	version = resp.ibv_resp.base.fw_ver;
+	snprintf(all.orig_attr.fw_ver, sizeof(all.orig_attr.fw_ver), "%u.%u.%u",
 		 (uint16_t)(version >> 32), (uint16_t)(version >> 16), (uint16_t)version);
+	memset(attr, 0, attr_size);
+	memcpy(attr, &all, attr_size < sizeof(all) ? attr_size : sizeof(all));
+	return 0;
+}
+
+/* As on hardware, all of the count is in tv_nsec. */
+static int query_rt_values(struct ibv_context *context, struct ibv_values_ex *values)
+{
+	struct timespec now;
+
+	(void)context;
+	if (!check_comp_mask(values->comp_mask, IBV_VALUES_MASK_RAW_CLOCK))
+		return EINVAL;
+	clock_gettime(CLOCK_MONOTONIC, &now);
+	if (values->comp_mask)
+		values->raw_clock = (struct timespec){
+			.tv_nsec = now.tv_sec * 1000000000L + now.tv_nsec,
+		};
 	return 0;
 }
 
@@ -41,10 +65,15 @@ static void free_context(struct ibv_context *ibctx)
 }
 
 static const struct verbs_context_ops context_ops = {
+	.advise_mr = ibv_cmd_advise_mr,
+	.alloc_dm = shca_alloc_dm,
 	.alloc_mw = shca_alloc_mw,
+	.alloc_parent_domain = shca_alloc_parent_domain,
 	.alloc_pd = shca_alloc_pd,
+	.alloc_td = shca_alloc_td,
 	.attach_mcast = ibv_cmd_attach_mcast,
 	.bind_mw = shca_bind_mw,
+	.close_xrcd = shca_close_xrcd,
 	.create_ah = shca_create_ah,
 	.create_cq = shca_create_cq,
 	.create_cq_ex = shca_create_cq_ex,
@@ -54,6 +83,7 @@ static const struct verbs_context_ops context_ops = {
 	.create_srq_ex = shca_create_srq_ex,
 	.dealloc_mw = shca_dealloc_mw,
 	.dealloc_pd = shca_dealloc_pd,
+	.dealloc_td = shca_dealloc_td,
 	.dereg_mr = shca_dereg_mr,
 	.destroy_ah = shca_destroy_ah,
 	.destroy_cq = shca_destroy_cq,
@@ -61,10 +91,16 @@ static const struct verbs_context_ops context_ops = {
 	.destroy_srq = shca_destroy_srq,
 	.detach_mcast = shca_detach_mcast,
 	.free_context = free_context,
+	.free_dm = shca_free_dm,
+	.get_srq_num = shca_get_srq_num,
+	.import_dm = shca_import_dm,
 	.import_mr = shca_import_mr,
 	.import_pd = shca_import_pd,
+	.modify_cq = shca_modify_cq,
 	.modify_qp = shca_modify_qp,
 	.modify_srq = shca_modify_srq,
+	.open_qp = shca_open_qp,
+	.open_xrcd = shca_open_xrcd,
 	.poll_cq = shca_poll_cq,
 	.post_recv = shca_post_recv,
 	.post_send = shca_post_send,
@@ -72,11 +108,15 @@ static const struct verbs_context_ops context_ops = {
 	.query_device_ex = query_device,
 	.query_port = query_port,
 	.query_qp = shca_query_qp,
+	.query_rt_values = query_rt_values,
 	.query_srq = shca_query_srq,
+	.reg_dm_mr = shca_reg_dm_mr,
 	.reg_dmabuf_mr = shca_reg_dmabuf_mr,
 	.reg_mr = shca_reg_mr,
 	.req_notify_cq = ibv_cmd_req_notify_cq,
+	.rereg_mr = shca_rereg_mr,
 	.resize_cq = shca_resize_cq,
+	.unimport_dm = shca_unimport_dm,
 	.unimport_mr = shca_unimport_mr,
 	.unimport_pd = shca_unimport_pd,
 };

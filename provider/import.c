@@ -1,22 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Using what another process made: the PDs and MRs of a shared context, and exports. */
+/* Using what another process made: the PDs and MRs of a shared context, and dma-bufs. */
 #include "softhca.h"
 
 /* uverbs can't be asked about a PD, so a wrong handle fails at its first use. */
 struct ibv_pd *shca_import_pd(struct ibv_context *context, uint32_t handle)
 {
-	struct ibv_pd *pd = calloc(1, sizeof(*pd));
+	struct shca_pd *pd = calloc(1, sizeof(*pd));
 
-	if (pd) {
-		pd->context = context;
-		pd->handle = handle;
-	}
-	return pd;
+	if (!pd)
+		return NULL;
+	pd->ibv = (struct ibv_pd){ .context = context, .handle = handle };
+	return &pd->ibv;
 }
 
 void shca_unimport_pd(struct ibv_pd *pd)
 {
-	free(pd);
+	free(to_shca_pd(pd));
 }
 
 struct ibv_mr *shca_import_mr(struct ibv_pd *pd, uint32_t handle)

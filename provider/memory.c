@@ -1,30 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* Protection domains, memory regions and memory windows. */
+/* Memory regions and memory windows. */
 #include "softhca.h"
-
-struct ibv_pd *shca_alloc_pd(struct ibv_context *context)
-{
-	struct ib_uverbs_alloc_pd_resp resp;
-	struct ibv_alloc_pd cmd;
-	struct ibv_pd *pd;
-	int err;
-
-	pd = calloc(1, sizeof(*pd));
-	if (!pd)
-		return NULL;
-
-	err = ibv_cmd_alloc_pd(context, pd, &cmd, sizeof(cmd), &resp, sizeof(resp));
-	return err ? shca_create_failed(pd, err) : pd;
-}
-
-int shca_dealloc_pd(struct ibv_pd *pd)
-{
-	int err = shca_destroy_result(ibv_cmd_dealloc_pd(pd));
-
-	if (!err)
-		free(pd);
-	return err;
-}
 
 struct ibv_mr *shca_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 			   int access)
@@ -41,6 +17,24 @@ struct ibv_mr *shca_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_
 	err = ibv_cmd_reg_mr(pd, addr, length, iova, access, mr, &cmd, sizeof(cmd),
 			     &resp, sizeof(resp));
 	return err ? shca_create_failed(mr, err) : &mr->ibv_mr;
+}
+
+int shca_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+		  int access)
+{
+	struct ib_uverbs_rereg_mr_resp resp;
+	struct ibv_rereg_mr cmd;
+	int err;
+
+	/* Only a handle goes to the kernel, and it would name another PD there. */
+	if (flags & IBV_REREG_MR_CHANGE_PD && (!pd || pd->context != mr->ibv_mr.context))
+		return errno = EINVAL;
+
+	err = ibv_cmd_rereg_mr(mr, flags, addr, length, (uintptr_t)addr, access, pd, &cmd,
+			       sizeof(cmd), &resp, sizeof(resp));
+	if (!err && flags & IBV_REREG_MR_CHANGE_ACCESS)
+		mr->access = access;
+	return err;
 }
 
 int shca_dereg_mr(struct verbs_mr *mr)

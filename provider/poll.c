@@ -6,9 +6,10 @@ static_assert(sizeof(struct ibv_wc) == sizeof(struct ib_uverbs_wc) &&
 	      offsetof(struct ibv_wc, dlid_path_bits) ==
 	      offsetof(struct ib_uverbs_wc, dlid_path_bits),
 	      "a ring's entry is copied as it is");
+static_assert(sizeof(struct shca_cqe) == sizeof(struct softhca_cqe));
 
 /* Returns how many it took, or -EIO if a resize could not map its new ring. */
-static int take(struct shca_ring *ring, int max, struct ibv_wc *wc)
+static inline int take(struct shca_ring *ring, int max, void *to, size_t size)
 {
 	uint32_t producer = shca_ring_producer(ring);
 	uint32_t consumer = shca_ring_consumer(ring);
@@ -18,7 +19,7 @@ static int take(struct shca_ring *ring, int max, struct ibv_wc *wc)
 		return ring->map_size ? 0 : -EIO;
 
 	for (count = 0; count < max && consumer != producer; count++) {
-		memcpy(&wc[count], shca_ring_slot(ring, consumer), sizeof(*wc));
+		memcpy(to + count * size, shca_ring_slot(ring, consumer), size);
 		consumer = shca_ring_next(ring, consumer);
 	}
 	shca_ring_set_consumer(ring, consumer);
@@ -46,7 +47,7 @@ int shca_poll_cq(struct ibv_cq *ibcq, int max, struct ibv_wc *wc)
 	int count;
 
 	shca_ring_lock(ring);
-	count = take(ring, max, wc);
+	count = take(ring, max, wc, sizeof(*wc));
 	if (count)
 		shca_ring_unlock(ring);
 	else
@@ -66,13 +67,13 @@ static struct shca_cq *from_ex(struct ibv_cq_ex *ibcq)
 static int next_poll(struct ibv_cq_ex *ibcq)
 {
 	struct shca_cq *cq = from_ex(ibcq);
-	int count = take(&cq->ring, 1, &cq->polled);
+	int count = take(&cq->ring, 1, &cq->polled, sizeof(cq->polled));
 
 	if (count <= 0)
 		return count ? -count : ENOENT;
 
-	ibcq->wr_id = cq->polled.wr_id;
-	ibcq->status = cq->polled.status;
+	ibcq->wr_id = cq->polled.wc.wr_id;
+	ibcq->status = cq->polled.wc.status;
 	return 0;
 }
 
@@ -98,52 +99,62 @@ static int start_poll(struct ibv_cq_ex *ibcq, struct ibv_poll_cq_attr *attr)
 
 static enum ibv_wc_opcode read_opcode(struct ibv_cq_ex *ibcq)
 {
-	return from_ex(ibcq)->polled.opcode;
+	return from_ex(ibcq)->polled.wc.opcode;
 }
 
 static uint32_t read_vendor_err(struct ibv_cq_ex *ibcq)
 {
-	return from_ex(ibcq)->polled.vendor_err;
+	return from_ex(ibcq)->polled.wc.vendor_err;
 }
 
 static uint32_t read_byte_len(struct ibv_cq_ex *ibcq)
 {
-	return from_ex(ibcq)->polled.byte_len;
+	return from_ex(ibcq)->polled.wc.byte_len;
 }
 
 static __be32 read_imm_data(struct ibv_cq_ex *ibcq)
 {
-	return from_ex(ibcq)->polled.imm_data;
+	return from_ex(ibcq)->polled.wc.imm_data;
 }
 
 static uint32_t read_qp_num(struct ibv_cq_ex *ibcq)
 {
-	return from_ex(ibcq)->polled.qp_num;
+	return from_ex(ibcq)->polled.wc.qp_num;
 }
 
 static uint32_t read_src_qp(struct ibv_cq_ex *ibcq)
 {
-	return from_ex(ibcq)->polled.src_qp;
+	return from_ex(ibcq)->polled.wc.src_qp;
 }
 
 static unsigned int read_wc_flags(struct ibv_cq_ex *ibcq)
 {
-	return from_ex(ibcq)->polled.wc_flags;
+	return from_ex(ibcq)->polled.wc.wc_flags;
 }
 
 static uint32_t read_slid(struct ibv_cq_ex *ibcq)
 {
-	return from_ex(ibcq)->polled.slid;
+	return from_ex(ibcq)->polled.wc.slid;
 }
 
 static uint8_t read_sl(struct ibv_cq_ex *ibcq)
 {
-	return from_ex(ibcq)->polled.sl;
+	return from_ex(ibcq)->polled.wc.sl;
 }
 
 static uint8_t read_dlid_path_bits(struct ibv_cq_ex *ibcq)
 {
-	return from_ex(ibcq)->polled.dlid_path_bits;
+	return from_ex(ibcq)->polled.wc.dlid_path_bits;
+}
+
+static uint64_t read_completion_ts(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.timestamp;
+}
+
+static uint64_t read_completion_wallclock_ns(struct ibv_cq_ex *ibcq)
+{
+	return from_ex(ibcq)->polled.wallclock;
 }
 
 void shca_set_poll_ops(struct ibv_cq_ex *cq)
@@ -161,4 +172,6 @@ void shca_set_poll_ops(struct ibv_cq_ex *cq)
 	cq->read_slid = read_slid;
 	cq->read_sl = read_sl;
 	cq->read_dlid_path_bits = read_dlid_path_bits;
+	cq->read_completion_ts = read_completion_ts;
+	cq->read_completion_wallclock_ns = read_completion_wallclock_ns;
 }

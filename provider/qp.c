@@ -1,5 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 /* The life of a queue pair, and its doorbell. */
+#include <sys/param.h>
+
 #include "softhca.h"
 
 #define UD_SEND_OPS	(IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM)
@@ -19,6 +21,8 @@ static uint64_t send_ops_of(enum ibv_qp_type type)
 {
 	switch (type) {
 	case IBV_QPT_RC:
+	case IBV_QPT_XRC_SEND:
+	case IBV_QPT_XRC_RECV:
 		return RC_SEND_OPS;
 	case IBV_QPT_UC:
 		return UC_SEND_OPS;
@@ -35,6 +39,7 @@ static int check_init_attr(const struct ibv_qp_init_attr_ex *attr)
 
 	/* The kernel judges the create flags. */
 	if (!send_ops || !check_comp_mask(attr->comp_mask, IBV_QP_INIT_ATTR_PD |
+							   IBV_QP_INIT_ATTR_XRCD |
 							   IBV_QP_INIT_ATTR_CREATE_FLAGS |
 							   IBV_QP_INIT_ATTR_SEND_OPS_FLAGS))
 		return EOPNOTSUPP;
@@ -43,25 +48,69 @@ static int check_init_attr(const struct ibv_qp_init_attr_ex *attr)
 	    !check_comp_mask(attr->send_ops_flags, send_ops))
 		return EOPNOTSUPP;
 
-	return attr->send_cq && attr->recv_cq ? 0 : EINVAL;
+	if (attr->qp_type == IBV_QPT_XRC_RECV)
+		return attr->comp_mask & IBV_QP_INIT_ATTR_XRCD && attr->xrcd ? 0 : EINVAL;
+	if (!(attr->comp_mask & IBV_QP_INIT_ATTR_PD) || !attr->pd || !attr->send_cq)
+		return EINVAL;
+	return attr->recv_cq || attr->qp_type == IBV_QPT_XRC_SEND ? 0 : EINVAL;
 }
 
+static bool has_sq(enum ibv_qp_type type)
+{
+	return type != IBV_QPT_XRC_RECV;
+}
+
+static struct shca_qp *alloc_qp(struct ibv_pd *pd)
+{
+	struct shca_qp *qp = calloc(1, sizeof(*qp));
+
+	if (qp) {
+		shca_ring_init(&qp->sq.ring, pd, SOFTHCA_RING_SEND);
+		shca_ring_init(&qp->rq.ring, pd, SOFTHCA_RING_RECEIVE);
+	}
+	return qp;
+}
+
+static void free_qp(struct shca_qp *qp)
+{
+	shca_ring_destroy(&qp->sq.ring);
+	shca_ring_destroy(&qp->rq.ring);
+	free(qp);
+}
+
+static int offer_queues(struct shca_qp *qp, const struct ibv_qp_init_attr_ex *attr,
+			struct softhca_create_qp_cmd *cmd)
+{
+	const struct ibv_qp_cap *cap = &attr->cap;
+	size_t pieces = (size_t)(cap->max_send_sge ?: 1) * sizeof(struct rxe_sge);
+	int err = 0;
+
+	if (has_sq(attr->qp_type))
+		err = shca_ring_offer(&qp->sq.ring, cap->max_send_wr, sizeof(struct rxe_send_wqe) +
+				      MAX(pieces, cap->max_inline_data), &cmd->sq);
+	if (!err && shca_has_rq(attr->qp_type, attr->srq))
+		err = shca_ring_offer(&qp->rq.ring, cap->max_recv_wr,
+				      shca_recv_entry_size(cap->max_recv_sge), &cmd->rq);
+	return err;
+}
+
+/* Both rings are tried, so that each has taken over its buffer. */
 static int map_queues(struct shca_qp *qp, const struct ibv_qp_cap *cap,
+		      const struct softhca_create_qp_cmd *cmd,
 		      const struct rxe_create_qp_resp *resp)
 {
 	struct ibv_qp *ibqp = &qp->verbs.qp;
-	int err;
+	int err = 0;
 
 	qp->sq.max_sge = cap->max_send_sge;
 	qp->sq.max_inline = cap->max_inline_data;
 	qp->rq.max_sge = cap->max_recv_sge;
-	shca_ring_init(&qp->sq.ring);
-	shca_ring_init(&qp->rq.ring);
 
-	err = shca_ring_map(&qp->sq.ring, ibqp->context, &resp->sq_mi);
-	if (err || ibqp->srq)
-		return err;
-	return shca_ring_map(&qp->rq.ring, ibqp->context, &resp->rq_mi);
+	if (has_sq(ibqp->qp_type))
+		err = shca_ring_map(&qp->sq.ring, ibqp->context, &cmd->sq, &resp->sq_mi);
+	if (shca_has_rq(ibqp->qp_type, ibqp->srq))
+		err = shca_ring_map(&qp->rq.ring, ibqp->context, &cmd->rq, &resp->rq_mi) ?: err;
+	return err;
 }
 
 struct ibv_qp *shca_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr)
@@ -75,16 +124,21 @@ struct ibv_qp *shca_create_qp_ex(struct ibv_context *context, struct ibv_qp_init
 	if (err)
 		return shca_create_failed(NULL, err);
 
-	qp = calloc(1, sizeof(*qp));
+	qp = alloc_qp(has_sq(attr->qp_type) ? attr->pd : NULL);
 	if (!qp)
 		return NULL;
 
-	err = ibv_cmd_create_qp_ex2(context, &qp->verbs, attr, &cmd.ibv_cmd, sizeof(cmd),
+	err = offer_queues(qp, attr, &cmd.drv_payload) ?:
+	      ibv_cmd_create_qp_ex2(context, &qp->verbs, attr, &cmd.ibv_cmd, sizeof(cmd),
 				    &resp.ibv_resp, sizeof(resp));
-	if (err)
-		return shca_create_failed(qp, err);
+	if (err) {
+		shca_ring_withdraw(&qp->sq.ring, &cmd.sq);
+		shca_ring_withdraw(&qp->rq.ring, &cmd.rq);
+		free_qp(qp);
+		return shca_create_failed(NULL, err);
+	}
 
-	err = map_queues(qp, &attr->cap, &resp.base);
+	err = map_queues(qp, &attr->cap, &cmd.drv_payload, &resp.base);
 	if (err) {
 		shca_destroy_qp(&qp->verbs.qp);
 		return shca_create_failed(NULL, err);
@@ -135,15 +189,10 @@ int shca_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 int shca_destroy_qp(struct ibv_qp *ibqp)
 {
 	int err = shca_destroy_result(ibv_cmd_destroy_qp(ibqp));
-	struct shca_qp *qp = to_shca_qp(ibqp);
 
-	if (err)
-		return err;
-
-	shca_ring_destroy(&qp->sq.ring);
-	shca_ring_destroy(&qp->rq.ring);
-	free(qp);
-	return 0;
+	if (!err)
+		free_qp(to_shca_qp(ibqp));
+	return err;
 }
 
 int shca_detach_mcast(struct ibv_qp *qp, const union ibv_gid *gid, uint16_t lid)
@@ -167,6 +216,27 @@ static int ring_doorbell(struct ibv_qp *qp)
 
 	fill_attr_in_obj(cmd, SOFTHCA_ATTR_QP_DOORBELL_HANDLE, qp->handle);
 	return execute_ioctl(qp->context, cmd);
+}
+
+struct ibv_qp *shca_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr)
+{
+	struct ib_uverbs_create_qp_resp resp;
+	struct shca_qp *qp = alloc_qp(NULL);
+	struct ibv_open_qp cmd;
+	int err;
+
+	if (!qp)
+		return NULL;
+
+	err = ibv_cmd_open_qp(context, &qp->verbs, sizeof(qp->verbs), attr, &cmd, sizeof(cmd),
+			      &resp, sizeof(resp));
+	if (err) {
+		free_qp(qp);
+		return shca_create_failed(NULL, err);
+	}
+	/* If its creator has died, it gets our worker. It works without one too. */
+	ring_doorbell(&qp->verbs.qp);
+	return &qp->verbs.qp;
 }
 
 /*

@@ -42,7 +42,7 @@ int shca_post_recv(struct ibv_qp *ibqp, struct ibv_recv_wr *list, struct ibv_rec
 	struct ibv_recv_wr *next = list;
 	int err = EINVAL;
 
-	if (likely(ibqp->state != IBV_QPS_RESET && !ibqp->srq))
+	if (likely(ibqp->state != IBV_QPS_RESET && shca_has_rq(ibqp->qp_type, ibqp->srq)))
 		err = post_list(rq, &next);
 
 	if (next != list) {

@@ -15,6 +15,7 @@
 #include <infiniband/verbs.h>
 
 #include "commands.h"
+#include "domain.h"
 
 struct shca_ring {
 	/* Covers our index, our slots, and the mapping, which a resize replaces. */
@@ -24,21 +25,30 @@ struct shca_ring {
 	struct softhca_ring *shared;
 	/* Zero without a mapping. Such a ring is both empty and full. */
 	size_t map_size;
+	bool borrowed;		/* from the allocator of @domain, and no mapping */
+	bool one_thread;	/* so the lock is not needed */
+	enum softhca_ring_kind kind;
+	struct shca_pd *domain;	/* a parent domain, or NULL */
 };
 
-void shca_ring_init(struct shca_ring *ring);
+void shca_ring_init(struct shca_ring *ring, struct ibv_pd *pd, enum softhca_ring_kind kind);
+int shca_ring_offer(struct shca_ring *ring, uint32_t entries, size_t entry_size,
+		    struct softhca_ring_buffer *buffer);
+void shca_ring_withdraw(struct shca_ring *ring, const struct softhca_ring_buffer *buffer);
 int shca_ring_map(struct shca_ring *ring, struct ibv_context *context,
-		  const struct mminfo *where);
+		  const struct softhca_ring_buffer *buffer, const struct mminfo *where);
 void shca_ring_destroy(struct shca_ring *ring);
 
 static inline void shca_ring_lock(struct shca_ring *ring)
 {
-	pthread_spin_lock(&ring->lock);
+	if (!ring->one_thread)
+		pthread_spin_lock(&ring->lock);
 }
 
 static inline void shca_ring_unlock(struct shca_ring *ring)
 {
-	pthread_spin_unlock(&ring->lock);
+	if (!ring->one_thread)
+		pthread_spin_unlock(&ring->lock);
 }
 
 static inline void *shca_ring_slot(const struct shca_ring *ring, uint32_t index)

@@ -35,6 +35,8 @@ static int write_wqe(const struct shca_qp *qp, struct rxe_send_wqe *wqe,
 	shca_wqe_start(wqe, wr->wr_id, wr->opcode, wr->send_flags);
 	/* This is invalidate_rkey too. */
 	wqe->wr.ex.imm_data = wr->imm_data;
+	if (qp->verbs.qp.qp_type == IBV_QPT_XRC_SEND)
+		wqe->wr.reserved = wr->qp_type.xrc.remote_srqn;
 
 	switch (wr->opcode) {
 	case IBV_WR_SEND:

@@ -21,11 +21,18 @@ struct shca_ah {
 	uint32_t number;
 };
 
+/* A struct softhca_cqe. */
+struct shca_cqe {
+	struct ibv_wc wc;
+	uint64_t timestamp;
+	uint64_t wallclock;
+};
+
 struct shca_cq {
 	struct verbs_cq verbs;
 	struct shca_ring ring;
 	/* What the ibv_wc_read_*() calls read. Under the ring's lock. */
-	struct ibv_wc polled;
+	struct shca_cqe polled;
 	bool beyond_help;
 };
 
@@ -81,6 +88,16 @@ static inline struct shca_qp *to_shca_qp(struct ibv_qp *qp)
 	return container_of(qp, struct shca_qp, verbs.qp);
 }
 
+static inline bool shca_has_rq(enum ibv_qp_type type, const struct ibv_srq *srq)
+{
+	return !srq && type != IBV_QPT_XRC_SEND && type != IBV_QPT_XRC_RECV;
+}
+
+static inline size_t shca_recv_entry_size(uint32_t max_sge)
+{
+	return sizeof(struct rxe_recv_wqe) + (size_t)(max_sge ?: 1) * sizeof(struct rxe_sge);
+}
+
 /* Ends a verb that failed to create @object, which may be NULL. */
 static inline void *shca_create_failed(void *object, int err)
 {
@@ -109,8 +126,17 @@ struct ibv_cq *shca_create_cq(struct ibv_context *context, int cqe,
 struct ibv_cq_ex *shca_create_cq_ex(struct ibv_context *context,
 				    struct ibv_cq_init_attr_ex *attr);
 int shca_resize_cq(struct ibv_cq *ibcq, int cqe);
+int shca_modify_cq(struct ibv_cq *cq, struct ibv_modify_cq_attr *attr);
 void shca_cq_help(struct ibv_cq *cq);
 int shca_destroy_cq(struct ibv_cq *ibcq);
+
+/* dm.c */
+struct ibv_dm *shca_alloc_dm(struct ibv_context *context, struct ibv_alloc_dm_attr *attr);
+struct ibv_dm *shca_import_dm(struct ibv_context *context, uint32_t handle);
+void shca_unimport_dm(struct ibv_dm *ibdm);
+int shca_free_dm(struct ibv_dm *ibdm);
+struct ibv_mr *shca_reg_dm_mr(struct ibv_pd *pd, struct ibv_dm *ibdm, uint64_t offset,
+			      size_t length, unsigned int access);
 
 /* import.c */
 struct ibv_pd *shca_import_pd(struct ibv_context *context, uint32_t handle);
@@ -121,10 +147,10 @@ struct ibv_mr *shca_reg_dmabuf_mr(struct ibv_pd *pd, uint64_t offset, size_t len
 				  uint64_t iova, int fd, int access);
 
 /* memory.c */
-struct ibv_pd *shca_alloc_pd(struct ibv_context *context);
-int shca_dealloc_pd(struct ibv_pd *pd);
 struct ibv_mr *shca_reg_mr(struct ibv_pd *pd, void *addr, size_t length, uint64_t iova,
 			   int access);
+int shca_rereg_mr(struct verbs_mr *mr, int flags, struct ibv_pd *pd, void *addr, size_t length,
+		  int access);
 int shca_dereg_mr(struct verbs_mr *mr);
 struct ibv_mw *shca_alloc_mw(struct ibv_pd *pd, enum ibv_mw_type type);
 int shca_bind_mw(struct ibv_qp *qp, struct ibv_mw *mw, struct ibv_mw_bind *bind);
@@ -137,6 +163,7 @@ void shca_set_poll_ops(struct ibv_cq_ex *cq);
 /* qp.c */
 struct ibv_qp *shca_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr);
 struct ibv_qp *shca_create_qp_ex(struct ibv_context *context, struct ibv_qp_init_attr_ex *attr);
+struct ibv_qp *shca_open_qp(struct ibv_context *context, struct ibv_qp_open_attr *attr);
 int shca_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask);
 int shca_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,
 		  struct ibv_qp_init_attr *init_attr);
@@ -159,10 +186,15 @@ struct ibv_srq *shca_create_srq_ex(struct ibv_context *context,
 				   struct ibv_srq_init_attr_ex *attr);
 int shca_modify_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask);
 int shca_query_srq(struct ibv_srq *srq, struct ibv_srq_attr *attr);
+int shca_get_srq_num(struct ibv_srq *ibsrq, uint32_t *number);
 int shca_destroy_srq(struct ibv_srq *ibsrq);
 
 /* wr.c */
 void shca_set_wr_ops(struct ibv_qp_ex *qp);
 int shca_wr_arm(struct ibv_qp_ex *ibqp, const struct softhca_arm *arm, int err);
+
+/* xrc.c */
+struct ibv_xrcd *shca_open_xrcd(struct ibv_context *context, struct ibv_xrcd_init_attr *attr);
+int shca_close_xrcd(struct ibv_xrcd *ibxrcd);
 
 #endif /* SHCA_SOFTHCA_H */

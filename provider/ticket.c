@@ -236,7 +236,7 @@ bool softhcadv_wc_key_end(const struct ibv_wc *wc, struct softhcadv_key_end *end
 bool softhcadv_wc_read_key_end(struct ibv_cq_ex *cq, struct softhcadv_key_end *end)
 {
 	return softhcadv_is_supported(cq->context->device) &&
-	       softhcadv_wc_key_end(&to_shca_cq(ibv_cq_ex_to_cq(cq))->polled, end);
+	       softhcadv_wc_key_end(&to_shca_cq(ibv_cq_ex_to_cq(cq))->polled.wc, end);
 }
 
 int softhcadv_tolerate_bad_keys(struct ibv_qp *qp)

@@ -10,7 +10,7 @@
 
 #include "softhca.h"
 
-/* No AH, region or window has this number or key, so the kernel fails the request. */
+/* No AH, SRQ, region or window has this number or key, so the kernel fails the request. */
 #define SHCA_NO_OBJECT		0
 
 #define SHCA_ATOMIC_WRITE_SIZE	8
@@ -22,6 +22,8 @@ static_assert(sizeof(struct ibv_sge) == sizeof(struct rxe_sge) &&
 /* A QP in RTR can fail unseen, and a send must then be flushed, not refused. */
 static inline bool shca_qp_takes_sends(struct ibv_qp *qp)
 {
+	if (unlikely(qp->qp_type == IBV_QPT_XRC_RECV))
+		return false;
 	return likely(qp->state >= IBV_QPS_RTS) || shca_qp_has_failed(qp);
 }
 
@@ -45,6 +47,7 @@ static inline void shca_wqe_start(struct rxe_send_wqe *wqe, uint64_t wr_id,
 				  enum ibv_wr_opcode opcode, unsigned int flags)
 {
 	wqe->wr.wr_id = wr_id;
+	wqe->wr.reserved = SHCA_NO_OBJECT;	/* an XRC SRQ */
 	wqe->wr.opcode = opcode;
 	wqe->wr.send_flags = flags & ~IBV_SEND_INLINE;
 	wqe->dma.num_sge = 0;

@@ -220,6 +220,16 @@ static void wr_set_ud_addr(struct ibv_qp_ex *ibqp, struct ibv_ah *ah, uint32_t q
 		fail(batch, EINVAL);
 }
 
+static void wr_set_xrc_srqn(struct ibv_qp_ex *ibqp, uint32_t srqn)
+{
+	struct shca_batch *batch = &from_ex(ibqp)->batch;
+
+	if (likely(batch->wqe && ibqp->qp_base.qp_type == IBV_QPT_XRC_SEND))
+		batch->wqe->wr.reserved = srqn;
+	else
+		fail(batch, EINVAL);
+}
+
 static void wr_set_sge_list(struct ibv_qp_ex *ibqp, size_t count, const struct ibv_sge *sges)
 {
 	struct shca_qp *qp = from_ex(ibqp);
@@ -294,6 +304,7 @@ void shca_set_wr_ops(struct ibv_qp_ex *qp)
 	qp->wr_local_inv = wr_local_inv;
 
 	qp->wr_set_ud_addr = wr_set_ud_addr;
+	qp->wr_set_xrc_srqn = wr_set_xrc_srqn;
 	qp->wr_set_sge = wr_set_sge;
 	qp->wr_set_sge_list = wr_set_sge_list;
 	qp->wr_set_inline_data = wr_set_inline_data;

@@ -11,6 +11,7 @@ echo "$SOFTHCA_HOSTNAME" > /etc/hostname
 printf '127.0.0.1 localhost\n::1 localhost\n%s %s\n' "$SOFTHCA_ADDR4" "$SOFTHCA_HOSTNAME" > /etc/hosts
 : > /etc/resolv.conf
 echo 1048576 > /proc/sys/vm/max_map_count
+echo 8 > /proc/sys/vm/nr_hugepages
 echo 0 > /proc/sys/net/ipv6/conf/all/accept_dad
 echo 0 > /proc/sys/net/ipv6/conf/default/accept_dad
 echo 0 > "/proc/sys/net/ipv6/conf/$SOFTHCA_NETDEV/accept_dad"

@@ -113,6 +113,11 @@ u64 shca_env_now(void)
 	return env.now;
 }
 
+u64 shca_env_wallclock(u64 when)
+{
+	return when + ENV_EPOCH_NS;
+}
+
 u32 shca_env_random(void)
 {
 	return rng_next(&env.rng);

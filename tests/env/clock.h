@@ -6,6 +6,9 @@
 #include "env.h"
 #include "random.h"
 
+/* The time of day when the monotonic clock read zero. */
+#define ENV_EPOCH_NS (1700000000ULL * NSEC_PER_SEC)
+
 struct env {
 	u64 now;
 	struct rng rng;

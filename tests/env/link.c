@@ -162,9 +162,9 @@ void rig_clear_link(void)
 }
 
 u32 shca_env_xmit_room(struct shca_qp *qp, struct shca_engine *engine,
-		       const struct shca_path *path, u32 size)
+		       const struct shca_path *path, u32 size, u32 wanted)
 {
-	return rng_percent(&env.rng, rig.unready) ? 0 : min(1 + rig.batch, 65000 / size);
+	return rng_percent(&env.rng, rig.unready) ? 0 : min3(1 + rig.batch, 65000 / size, wanted);
 }
 
 static enum shca_tx_result xmit_packet(struct shca_frame *frame)

@@ -21,9 +21,10 @@ struct rig_mr *rig_mr(struct shca_pd *pd, u64 iova, u64 length, u32 access)
 
 	mr->pages.shift = rig.page_shift;
 	mr->pages.count = DIV_ROUND_UP(offset + length, page_size);
-	mr->pages.addr = env_keep(mr->pages.count * sizeof(*mr->pages.addr));
+	mr->memory = env_keep(mr->pages.count * sizeof(*mr->memory));
+	mr->pages.addr = mr->memory;
 	for (u32 i = 0; i < mr->pages.count; i++)
-		mr->pages.addr[i] = env_keep(page_size);
+		mr->memory[i] = env_keep(page_size);
 
 	rig_key_add(&mr->key, pd, SHCA_KEY_REGION);
 	mr->key.access = access;
@@ -51,7 +52,7 @@ static void access_pages(const struct rig_mr *mr, u64 offset, u8 *buf, size_t le
 
 	CHECK(offset + len <= mr->key.extent.length);
 	while (len) {
-		u8 *at = mr->pages.addr[pos / page_size] + pos % page_size;
+		u8 *at = mr->memory[pos / page_size] + pos % page_size;
 		size_t step = min(len, page_size - pos % page_size);
 
 		memcpy(write ? at : buf, write ? buf : at, step);

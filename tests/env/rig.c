@@ -170,6 +170,17 @@ void shca_env_cq_notify(struct shca_cq *cq)
 		rig.interrupt();
 }
 
+static void end_moderation(struct env_event *event)
+{
+	shca_cq_expire(&container_of(event, struct rig_cq, moderation)->cq);
+}
+
+void shca_env_set_moderation(struct shca_cq *cq, u64 when)
+{
+	env_schedule(&container_of(cq, struct rig_cq, cq)->moderation, when - env.now,
+		     end_moderation);
+}
+
 void shca_env_cq_overrun(struct shca_cq *cq)
 {
 	container_of(cq, struct rig_cq, cq)->overruns++;

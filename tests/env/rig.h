@@ -31,12 +31,19 @@ struct rig_node {
 struct rig_mr {
 	struct shca_key key;
 	struct shca_pages pages;
+	u8 **memory;		/* each page, whether or not the device has it */
+	u8 *state;		/* of each, if they come on demand: an enum rig_page */
+	u32 held;		/* copies that are in one of those */
+	u32 faults;
 };
+
+enum rig_page { RIG_ABSENT, RIG_READABLE, RIG_WRITABLE, RIG_UNMAPPED };
 
 struct rig_cq {
 	struct shca_cq cq;
 	u32 notifications;
 	u32 overruns;
+	struct env_event moderation;
 };
 
 struct rig_srq {
@@ -86,6 +93,7 @@ struct rig {
 	u32 batch;		/* packets that a frame may hold besides its first */
 	u32 frames;		/* sent so far */
 	u32 merge;		/* percent of packets that arrive in a batch, where they can */
+	u64 fault_ns;		/* that a page takes to come */
 	u8 page_shift;		/* of regions to come */
 	/* Takes over each packet that is sent. The default delivers it after RIG_LINK_NS. */
 	enum shca_tx_result (*xmit)(struct shca_frame *frame);
@@ -115,6 +123,10 @@ struct shca_key *rig_mw(struct shca_pd *pd, enum shca_key_kind kind);
 void rig_mr_read(const struct rig_mr *mr, u64 offset, void *to, size_t len);
 void rig_mr_write(struct rig_mr *mr, u64 offset, const void *from, size_t len);
 struct rxe_sge rig_sge(const struct rig_mr *mr, u64 offset, u32 length);
+
+/* paging.c */
+void rig_page_on_demand(struct rig_mr *mr);
+void rig_set_pages(struct rig_mr *mr, u64 offset, u64 len, enum rig_page state);
 
 /* ticket.c */
 struct rig_ticket *rig_ticket(struct shca_pd *pd, struct rig_cq *cq);

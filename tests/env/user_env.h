@@ -19,6 +19,7 @@ struct env_event {
 struct shca_env_engine {
 	struct env_event work;
 	struct env_event timer;
+	struct env_event fault;
 };
 
 struct shca_env_lease {

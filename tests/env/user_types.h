@@ -26,6 +26,8 @@ typedef __s64 s64;
 #define __noreturn		__attribute__((__noreturn__))
 #define __constructor		__attribute__((__constructor__))
 #define fallthrough		__attribute__((__fallthrough__))
+#define likely(holds)		(holds)
+#define unlikely(holds)		(holds)
 #define __percpu
 #define __uninitialized
 

@@ -10,6 +10,7 @@
 
 #include <linux/types.h>
 #include <rdma/ib_user_ioctl_cmds.h>
+#include <rdma/ib_user_verbs.h>
 #include <rdma/rdma_user_rxe.h>
 
 #define SOFTHCA_ABI_VERSION	2
@@ -40,6 +41,23 @@ enum softhca_cq_methods {
 
 enum softhca_cq_help_attrs {
 	SOFTHCA_ATTR_CQ_HELP_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+/* The method that softhca adds to UVERBS_OBJECT_DM. */
+enum softhca_dm_methods {
+	SOFTHCA_METHOD_DM_QUERY = (1U << UVERBS_ID_NS_SHIFT),
+};
+
+enum softhca_dm_query_attrs {
+	SOFTHCA_ATTR_DM_QUERY_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+	SOFTHCA_ATTR_DM_QUERY_RESP_INFO,	/* out: struct softhca_dm_info */
+};
+
+/* Device memory is mapped as a ring is. */
+struct softhca_dm_info {
+	struct mminfo mi;
+	__aligned_u64 length;
+	__aligned_u64 reserved[3];
 };
 
 /* The methods that softhca adds to UVERBS_OBJECT_MR. */
@@ -193,8 +211,9 @@ enum softhca_ring_flags {
  * the kernel writes. Both indices lie in [0, index_mask]. The ring is empty
  * when they are equal, so it holds index_mask entries.
  *
- * An entry is a struct rxe_send_wqe, rxe_recv_wqe or ib_uverbs_wc. What is
- * left of its slot of 1 << log2_elem_size bytes is reserved.
+ * An entry is a struct rxe_send_wqe, rxe_recv_wqe or softhca_cqe. What is
+ * left of its slot of 1 << log2_elem_size bytes is reserved. On an XRC QP, a
+ * send entry has the number of the remote SRQ in wr.reserved.
  */
 struct softhca_ring {
 	__u32 log2_elem_size;
@@ -206,6 +225,35 @@ struct softhca_ring {
 	__u32 flags;
 	__u32 reserved3[30];
 	__u8 data[];
+};
+
+/* The times are set only in a CQ that has IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION. */
+struct softhca_cqe {
+	struct ib_uverbs_wc wc;
+	__aligned_u64 timestamp;	/* CLOCK_MONOTONIC, in nanoseconds */
+	__aligned_u64 wallclock;	/* CLOCK_REALTIME, likewise */
+};
+
+/*
+ * Memory of the caller's for a ring, which is then pinned and needs no mapping.
+ * It starts on a page, and has room for whole pages. A size of zero means none.
+ */
+struct softhca_ring_buffer {
+	__aligned_u64 addr;
+	__aligned_u64 size;
+};
+
+/* The low half of the resource type that an allocator is told. SOFTHCA_DRIVER_ID is the other. */
+enum softhca_ring_kind {
+	SOFTHCA_RING_SEND = 1,
+	SOFTHCA_RING_RECEIVE,
+	SOFTHCA_RING_SRQ,
+	SOFTHCA_RING_CQ,
+};
+
+/* Only a provider that has room for this hears of XRC, device memory, timestamps and moderation. */
+struct softhca_query_device_resp {
+	__aligned_u64 reserved[4];
 };
 
 enum softhca_context_flags {
@@ -227,14 +275,31 @@ struct softhca_create_ah_resp {
 	__aligned_u64 reserved[2];
 };
 
+/* Also the command of a resize. */
+struct softhca_create_cq_cmd {
+	struct softhca_ring_buffer ring;
+	__aligned_u64 reserved[2];
+};
+
 /* Also the response to a resize. */
 struct softhca_create_cq_resp {
 	struct rxe_create_cq_resp base;
 	__aligned_u64 reserved[2];
 };
 
+struct softhca_create_qp_cmd {
+	struct softhca_ring_buffer sq;
+	struct softhca_ring_buffer rq;
+	__aligned_u64 reserved[2];
+};
+
 struct softhca_create_qp_resp {
 	struct rxe_create_qp_resp base;
+	__aligned_u64 reserved[2];
+};
+
+struct softhca_create_srq_cmd {
+	struct softhca_ring_buffer ring;
 	__aligned_u64 reserved[2];
 };
 
@@ -246,6 +311,7 @@ struct softhca_create_srq_resp {
 /* A resize writes the new ring's struct mminfo to base.mmap_info_addr. */
 struct softhca_modify_srq_cmd {
 	struct rxe_modify_srq_cmd base;
+	struct softhca_ring_buffer ring;
 	__aligned_u64 reserved[2];
 };
 

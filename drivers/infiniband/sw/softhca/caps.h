@@ -8,6 +8,8 @@
 #define SHCA_MAX_QP		131072
 #define SHCA_MAX_CQ		131072
 #define SHCA_MAX_SRQ		131072
+#define SHCA_MAX_XRCD		131072
+#define SHCA_MAX_DM		1048576
 #define SHCA_MAX_MR		1048576
 #define SHCA_MAX_MW		1048576
 #define SHCA_MAX_TICKETS	1048576
@@ -28,6 +30,9 @@
 
 #define SHCA_MAX_MR_SIZE	BIT_ULL(44)
 #define SHCA_MAX_FAST_REG_PAGES	65536
+
+/* Of device memory. Each cgroup has as much, so that none can take another's. */
+#define SHCA_DM_BYTES		(16U << 20)
 
 #define SHCA_MAX_GIDS		1024
 #define SHCA_MAX_MCAST_GROUPS	8192

@@ -69,6 +69,7 @@ static inline void shca_yield(void)
 }
 
 #define SHCA_CRC32_IS_GENERIC IS_ENABLED(CONFIG_CRYPTO_HASH2)
+#define SHCA_ODP_LATER_OPERATIONS 0
 #define SHCA_WQ_PERCPU 0
 #define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS(DMA_BUF)
 #define SHCA_DMAH_PARAM
@@ -101,6 +102,7 @@ static inline void shca_no_port_event(struct ib_device *ibdev, struct net_device
 }
 
 #define SHCA_CRC32_IS_GENERIC false
+#define SHCA_ODP_LATER_OPERATIONS (IB_ODP_SUPPORT_FLUSH | IB_ODP_SUPPORT_ATOMIC_WRITE)
 #define SHCA_WQ_PERCPU WQ_PERCPU
 #define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS("DMA_BUF")
 #define SHCA_DMAH_PARAM struct ib_dmah *dmah,

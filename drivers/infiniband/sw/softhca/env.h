@@ -19,6 +19,8 @@
 struct shca_cq;
 struct shca_engine;
 struct shca_hca;
+struct shca_miss;
+struct shca_pages;
 struct shca_path;
 struct shca_qp;
 struct shca_rq;
@@ -46,6 +48,8 @@ enum shca_tx_result {
 
 /* Monotonic nanoseconds, never zero. */
 u64 shca_env_now(void);
+/* The time of day at @when, in nanoseconds since 1970. */
+u64 shca_env_wallclock(u64 when);
 u32 shca_env_random(void);
 /* A pseudorandom function: without @secret, no result says anything of another. */
 u32 shca_env_hash(const u32 secret[4], u32 value);
@@ -67,6 +71,19 @@ void shca_env_dispatch(struct shca_engine *engine);
 void shca_env_set_timer(struct shca_engine *engine, u64 when);
 /* Likewise for shca_ticket_expire(), which is called with bottom halves enabled. */
 void shca_env_set_lease(struct shca_ticket *ticket, u64 when);
+/* Likewise for shca_cq_expire(). */
+void shca_env_set_moderation(struct shca_cq *cq, u64 when);
+
+/*
+ * The byte at @pos of a region that is paged on demand, or NULL if its page is
+ * absent. A page that is present stays until shca_env_page_leave().
+ */
+u8 *shca_env_page_enter(const struct shca_pages *pages, u64 pos, bool write);
+void shca_env_page_leave(const struct shca_pages *pages);
+/* Bring pages in, and then call shca_engine_paged(). Fails without memory. */
+bool shca_env_page_in(struct shca_engine *engine, const struct shca_miss *miss);
+/* On return, that call is over or won't come. */
+void shca_env_forget_fault(struct shca_engine *engine);
 
 /* An empty frame with room for @len bytes, or NULL. */
 struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len);
@@ -74,11 +91,11 @@ struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len);
 bool shca_env_frame_hold(struct shca_engine *engine, struct shca_frame *frame);
 void shca_env_frame_free(struct shca_frame *frame);
 /*
- * How many packets, of @size bytes behind the UDP header, the next frame on @path
- * may hold. Zero if it would overtake the last one that @engine sent.
+ * How many of @wanted packets, of @size bytes behind the UDP header, the next frame
+ * on @path may hold. Zero if it would overtake the last one that @engine sent.
  */
 u32 shca_env_xmit_room(struct shca_qp *qp, struct shca_engine *engine,
-		       const struct shca_path *path, u32 size);
+		       const struct shca_path *path, u32 size, u32 wanted);
 /* Consumes @frame, whatever the result. */
 enum shca_tx_result shca_env_xmit(struct shca_qp *qp, struct shca_engine *engine,
 				  const struct shca_path *path, struct shca_frame *frame);

@@ -5,6 +5,7 @@
 
 #include "host/crc.h"
 #include "host/dispatch.h"
+#include "host/paging.h"
 #include "net/socket.h"
 #include "verbs/verbs.h"
 
@@ -23,58 +24,52 @@ static struct rdma_link_ops native_link_ops = {
 	.newlink = native_newlink,
 };
 
+/* In the order in which they start. They end in the other. */
+static const struct {
+	int (*init)(void);
+	void (*exit)(void);
+} parts[] = {
+	{ shca_qps_init, shca_qps_exit },
+	{ shca_dispatch_init, shca_dispatch_exit },
+	{ shca_faults_init, shca_faults_exit },
+	{ shca_foreign_init, shca_foreign_exit },
+	{ NULL, shca_rq_watch_exit },
+	{ NULL, shca_processes_exit },
+	{ shca_sockets_init, shca_sockets_exit },
+	{ shca_ports_init, shca_ports_exit },
+	{ shca_devices_init, shca_devices_exit },
+	{ shca_report_init, shca_report_exit },
+};
+
+static void end_parts(size_t count)
+{
+	while (count--)
+		parts[count].exit();
+}
+
 static int __init shca_init(void)
 {
-	int err;
+	size_t i;
 
-	err = shca_qps_init();
-	if (err)
-		return err;
-	err = shca_dispatch_init();
-	if (err)
-		goto exit_qps;
-	err = shca_sockets_init();
-	if (err)
-		goto exit_dispatch;
-	err = shca_ports_init();
-	if (err)
-		goto exit_sockets;
-	err = shca_devices_init();
-	if (err)
-		goto exit_ports;
-	err = shca_report_init();
-	if (err)
-		goto exit_devices;
+	for (i = 0; i < ARRAY_SIZE(parts); i++) {
+		int err = parts[i].init ? parts[i].init() : 0;
+
+		if (err) {
+			end_parts(i);
+			return err;
+		}
+	}
 	shca_crc_init();
 	rdma_link_register(&native_link_ops);
 	return 0;
-
-exit_devices:
-	shca_devices_exit();
-exit_ports:
-	shca_ports_exit();
-exit_sockets:
-	shca_sockets_exit();
-exit_dispatch:
-	shca_dispatch_exit();
-exit_qps:
-	shca_qps_exit();
-	return err;
 }
 
 static void __exit shca_exit(void)
 {
 	rdma_link_unregister(&native_link_ops);
-	shca_report_exit();
 	/* Also waits for removals that are under way. The drop-in has done its own. */
 	ib_unregister_driver(SOFTHCA_DRIVER_ID);
-	shca_devices_exit();
-	shca_ports_exit();
-	shca_sockets_exit();
-	shca_processes_exit();
-	shca_rq_watch_exit();
-	shca_dispatch_exit();
-	shca_qps_exit();
+	end_parts(ARRAY_SIZE(parts));
 	shca_crc_exit();
 }
 

@@ -10,6 +10,11 @@ u64 shca_env_now(void)
 	return ktime_get_ns();
 }
 
+u64 shca_env_wallclock(u64 when)
+{
+	return ktime_mono_to_real(when);
+}
+
 u32 shca_env_random(void)
 {
 	return get_random_u32();

@@ -43,7 +43,7 @@ static void name_owner(struct shca_share *share)
 
 /* The MR keeps the reference that this returns with, until shca_share_deregister(). */
 struct shca_share *shca_share_create(struct ib_mr *ibmr, const struct shca_owner *owner,
-				     struct shca_pin *pin,
+				     struct shca_backing *backing,
 				     void (*orphan_update)(struct shca_share *share))
 {
 	struct shca_share *share = kzalloc_obj(*share, GFP_KERNEL_ACCOUNT);
@@ -60,9 +60,9 @@ struct shca_share *shca_share_create(struct ib_mr *ibmr, const struct shca_owner
 	share->orphan_update = orphan_update;
 	name_owner(share);
 	set_origin(share, ibmr);
-	if (pin) {
-		share->pin = shca_pin_get(pin);
-		share->pinned_bytes = shca_pin_bytes(pin);
+	if (backing) {
+		share->backing = shca_backing_get(backing);
+		share->pinned_bytes = backing->pinned_bytes;
 	}
 	return share;
 }
@@ -81,7 +81,7 @@ void shca_share_query(struct shca_share *share, struct shca_share_state *state)
 	state->origin = share->origin;
 	state->exports = share->export_count;
 	state->importers = share->importers;
-	state->orphaned = !share->registered && share->pin;
+	state->orphaned = !share->registered && share->backing;
 	spin_unlock(&exports_lock);
 }
 
@@ -96,17 +96,17 @@ void shca_share_moved(struct shca_share *share, struct ib_mr *listing)
 /* The MR or an export has gone. With the last of them, so do the pages. */
 static void settle_share(struct shca_share *share)
 {
-	struct shca_pin *pin = NULL;
+	struct shca_backing *backing = NULL;
 	bool relist;
 
 	spin_lock(&exports_lock);
 	if (!share->registered && !share->export_count)
-		swap(pin, share->pin);
+		swap(backing, share->backing);
 	relist = !share->registered && share->may_be_orphaned;
 	spin_unlock(&exports_lock);
 
-	if (pin)
-		shca_pin_put(pin);
+	if (backing)
+		shca_backing_put(backing);
 	if (relist)
 		share->orphan_update(share);
 }

@@ -4,7 +4,7 @@
  *
  *	owner's MR --- share --- export --- dma-buf
  *	                 |          |  `--- watch descriptors
- *	                pin         `------ imported MRs, which may have shares in turn
+ *	              backing       `------ imported MRs, which may have shares in turn
  *
  * An imported key points at the owner's page table, and its gate lies within
  * the export's. It holds no page: once the export's gate is closed, the pages
@@ -17,7 +17,7 @@
 #include <linux/wait.h>
 #include <rdma/softhca-abi.h>
 
-#include "host/pin.h"
+#include "host/backing.h"
 #include "host/process.h"
 
 /* A copy passes one gate for each export between its key and the region. */
@@ -39,7 +39,7 @@ struct shca_share {
 	u64 pinned_bytes;
 
 	/* Under the lock in export.c. */
-	struct shca_pin *pin;		/* NULL for an import, and once nothing needs it */
+	struct shca_backing *backing;	/* NULL for an import, and once nothing needs it */
 	struct list_head exports[2];	/* not yet revoked; by whether they outlive the MR */
 	u32 export_count;
 	u32 importers;
@@ -84,7 +84,7 @@ struct shca_share_state {
 
 /* export.c */
 struct shca_share *shca_share_create(struct ib_mr *ibmr, const struct shca_owner *owner,
-				     struct shca_pin *pin,
+				     struct shca_backing *backing,
 				     void (*orphan_update)(struct shca_share *share));
 void shca_share_revoke_all(struct shca_share *share);
 void shca_share_deregister(struct shca_share *share);

@@ -30,6 +30,7 @@ struct shca_env_engine {
 	struct list_head node;		/* in that worker's queue */
 	struct work_struct work;	/* for a QP of the kernel's */
 	atomic_t backlog;		/* bytes of the frames that it holds */
+	struct shca_fault *fault;	/* under the lock in fault.c */
 	struct hrtimer timer;
 	int tx_cpu;	/* where its last packet was sent, and its place in that backlog */
 	u32 tx_mark;

@@ -7,13 +7,17 @@
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 #include <linux/slab.h>
-#include <linux/vmalloc.h>
 
 #include "compat.h"
-#include "host/pin.h"
+#include "host/backing.h"
 
 /* Pages between two chances to reschedule. */
 #define BATCH 4096UL
+
+struct shca_pin {
+	struct shca_backing backing;
+	struct mm_struct *mm;	/* whose locked memory the pages count as */
+};
 
 /* Against the process's RLIMIT_MEMLOCK, and the limits of its cgroup. */
 static int charge(struct mm_struct *mm, struct shca_account *account, unsigned long npages)
@@ -33,36 +37,26 @@ static void uncharge(struct mm_struct *mm, struct shca_account *account, unsigne
 	shca_account_unpin(account, npages << PAGE_SHIFT);
 }
 
-/* kvmalloc() stops at 2 GiB, which is the table of a terabyte. */
-static u8 **alloc_table(unsigned long npages)
-{
-	size_t size = npages * sizeof(u8 *);
-
-	if (size <= PAGE_SIZE)
-		return kmalloc(size, GFP_KERNEL_ACCOUNT);
-	return __vmalloc(size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN | __GFP_RETRY_MAYFAIL);
-}
-
 /* Each batch of the table holds page pointers for as long as the mm code needs them. */
-static void unpin(struct shca_pin *pin, bool dirty)
+static void unpin(struct shca_pages *pages, bool dirty)
 {
 	unsigned long done, i, n;
 
-	for (done = 0; done < pin->pages.count; done += n) {
-		struct page **batch = (struct page **)pin->pages.addr + done;
+	for (done = 0; done < pages->count; done += n) {
+		struct page **batch = (struct page **)pages->addr + done;
 
-		n = min(pin->pages.count - done, BATCH);
+		n = min(pages->count - done, BATCH);
 		for (i = 0; i < n; i++)
-			batch[i] = virt_to_page(pin->pages.addr[done + i]);
+			batch[i] = virt_to_page(pages->addr[done + i]);
 		unpin_user_pages_dirty_lock(batch, n, dirty);
 		cond_resched();
 	}
 }
 
-static int pin_pages(struct shca_pin *pin, unsigned long start, unsigned long npages)
+static int pin_pages(struct shca_pages *pages, unsigned long start, unsigned long npages,
+		     bool writable)
 {
-	unsigned int flags = FOLL_LONGTERM | (pin->writable ? FOLL_WRITE : 0);
-	struct shca_pages *pages = &pin->pages;
+	unsigned int flags = FOLL_LONGTERM | (writable ? FOLL_WRITE : 0);
 
 	while (pages->count < npages) {
 		struct page **batch = (struct page **)pages->addr + pages->count;
@@ -70,10 +64,8 @@ static int pin_pages(struct shca_pin *pin, unsigned long start, unsigned long np
 
 		n = pin_user_pages_fast(start + pages->count * PAGE_SIZE,
 					min(npages - pages->count, BATCH), flags, batch);
-		if (n <= 0) {
-			unpin(pin, false);
+		if (n <= 0)
 			return n ?: -EFAULT;
-		}
 		for (i = 0; i < n; i++)
 			pages->addr[pages->count++] = page_address(batch[i]);
 		cond_resched();
@@ -81,62 +73,44 @@ static int pin_pages(struct shca_pin *pin, unsigned long start, unsigned long np
 	return 0;
 }
 
+static void release(struct shca_backing *backing)
+{
+	struct shca_pin *pin = container_of(backing, struct shca_pin, backing);
+
+	unpin(&backing->pages, backing->writable);
+	uncharge(pin->mm, backing->account, PFN_DOWN(backing->pinned_bytes));
+	mmdrop(pin->mm);
+	kvfree(backing->pages.addr);
+}
+
 /* Pin a range of the caller's memory. It is not empty, and doesn't wrap. */
-struct shca_pin *shca_pin_create(struct shca_account *account, u64 start, u64 length,
-				 bool writable)
+struct shca_backing *shca_pin_create(struct shca_account *account, u64 start, u64 length,
+				     bool writable)
 {
 	unsigned long npages = PFN_UP(offset_in_page(start) + length);
+	struct shca_backing *backing;
 	struct shca_pin *pin;
 	int err;
 
 	if (!can_do_mlock())
 		return ERR_PTR(-EPERM);
-	if (npages > totalram_pages())
+	pin = npages <= totalram_pages() ? kzalloc_obj(*pin, GFP_KERNEL_ACCOUNT) : NULL;
+	if (!pin || charge(current->mm, account, npages)) {
+		kfree(pin);
 		return ERR_PTR(-ENOMEM);
-	err = charge(current->mm, account, npages);
-	if (err)
-		return ERR_PTR(err);
-
-	err = -ENOMEM;
-	pin = kzalloc_obj(*pin, GFP_KERNEL_ACCOUNT);
-	if (!pin)
-		goto uncharge;
-	pin->writable = writable;
-	pin->pages.shift = PAGE_SHIFT;
-	pin->pages.addr = alloc_table(npages);
-	if (!pin->pages.addr)
-		goto free;
-	err = pin_pages(pin, start & PAGE_MASK, npages);
-	if (err)
-		goto free;
-
-	kref_init(&pin->ref);
-	pin->account = account;
+	}
 	pin->mm = current->mm;
 	mmgrab(pin->mm);
-	return pin;
+	backing = &pin->backing;
+	shca_backing_init(backing, account, release);
+	backing->pinned_bytes = (u64)npages << PAGE_SHIFT;
 
-free:
-	kvfree(pin->pages.addr);
-	kfree(pin);
-uncharge:
-	uncharge(current->mm, account, npages);
+	backing->pages.addr = shca_page_table_alloc(npages);
+	err = backing->pages.addr ?
+	      pin_pages(&backing->pages, start & PAGE_MASK, npages, writable) : -ENOMEM;
+	backing->writable = writable && !err;
+	if (!err)
+		return backing;
+	shca_backing_put(backing);
 	return ERR_PTR(err);
-}
-
-static void free_pin(struct kref *ref)
-{
-	struct shca_pin *pin = container_of(ref, struct shca_pin, ref);
-
-	unpin(pin, pin->writable);
-	uncharge(pin->mm, pin->account, pin->pages.count);
-	mmdrop(pin->mm);
-	kvfree(pin->pages.addr);
-	kfree(pin);
-}
-
-/* The caller has closed the gates through which it reached the pages. May sleep. */
-void shca_pin_put(struct shca_pin *pin)
-{
-	kref_put(&pin->ref, free_pin);
 }

@@ -22,6 +22,8 @@ static const char * const object_names[SHCA_OBJECTS] = {
 	[SHCA_OBJ_TICKET] = "tickets",
 	[SHCA_OBJ_EXPORT] = "exports",
 	[SHCA_OBJ_IMPORT] = "imports",
+	[SHCA_OBJ_XRCD] = "xrcds",
+	[SHCA_OBJ_DM] = "dms",
 };
 
 static struct proc_dir_entry *directory;

@@ -71,46 +71,93 @@ static void *alloc_ring(size_t size)
 
 static void free_ringmem(struct shca_ringmem *mem)
 {
-	if (!mem->addr || is_vmalloc_addr(mem->addr))
+	if (mem->borrowed) {
+		vunmap(mem->addr);
+		shca_backing_put(mem->borrowed);
+	} else if (!mem->addr || is_vmalloc_addr(mem->addr)) {
 		vfree(mem->addr);
-	else
+	} else {
 		free_pages_exact(mem->addr, mem->size);
+	}
 	kfree(mem);
 }
 
-/* Set @ring up to hold at least @entries, and offer it to the context of @table, if any. */
-struct shca_ringmem *shca_ringmem_create(struct shca_ring_table *table, struct shca_ring *ring,
-					 u32 entries, size_t entry_size)
+/* Zeroed memory, which the context of @table, if any, may map. */
+struct shca_ringmem *shca_ringmem_create(struct shca_ring_table *table, size_t size)
 {
 	struct shca_ringmem *mem = kzalloc_obj(*mem, GFP_KERNEL_ACCOUNT);
 
 	if (!mem)
-		return NULL;
+		return ERR_PTR(-ENOMEM);
 	mem->table = table;
-	mem->size = PAGE_ALIGN(shca_ring_plan(ring, entries, entry_size));
+	mem->size = PAGE_ALIGN(size);
 	mem->addr = alloc_ring(mem->size);
-	if (!mem->addr)
-		goto free;
-	shca_ring_init(ring, mem->addr);
-
-	if (table && xa_alloc_cyclic(&table->rings, &mem->pgoff, mem, xa_limit_31b, &table->next,
-				     GFP_KERNEL) < 0)
-		goto free;
-	return mem;
-
-free:
+	if (mem->addr && (!table || xa_alloc_cyclic(&table->rings, &mem->pgoff, mem, xa_limit_31b,
+						    &table->next, GFP_KERNEL) >= 0))
+		return mem;
 	free_ringmem(mem);
-	return NULL;
+	return ERR_PTR(-ENOMEM);
+}
+
+static void *map_pages(const struct shca_pages *pages)
+{
+	struct page **list = kvmalloc_array(pages->count, sizeof(*list), GFP_KERNEL_ACCOUNT);
+	unsigned long i;
+	void *addr;
+
+	if (!list)
+		return NULL;
+	for (i = 0; i < pages->count; i++)
+		list[i] = virt_to_page(pages->addr[i]);
+	addr = vmap(list, pages->count, VM_MAP, PAGE_KERNEL);
+	kvfree(list);
+	return addr;
+}
+
+/* Pin @size bytes of the caller's own, for a ring. Only its header is zeroed. */
+struct shca_ringmem *shca_ringmem_borrow(struct shca_account *account,
+					 const struct softhca_ring_buffer *buffer, size_t size)
+{
+	struct shca_backing *backing;
+	struct shca_ringmem *mem;
+
+	size = PAGE_ALIGN(size);
+	if (!PAGE_ALIGNED(buffer->addr) || buffer->size < size || buffer->addr > U64_MAX - size)
+		return ERR_PTR(-EINVAL);
+	backing = shca_pin_create(account, buffer->addr, size, true);
+	if (IS_ERR(backing))
+		return ERR_CAST(backing);
+	mem = kzalloc_obj(*mem, GFP_KERNEL_ACCOUNT);
+	if (!mem) {
+		shca_backing_put(backing);
+		return ERR_PTR(-ENOMEM);
+	}
+	mem->borrowed = backing;
+	mem->size = size;
+	mem->addr = map_pages(&backing->pages);
+	if (!mem->addr) {
+		free_ringmem(mem);
+		return ERR_PTR(-ENOMEM);
+	}
+	memset(mem->addr, 0, sizeof(struct softhca_ring));
+	return mem;
+}
+
+/* No new mapping is made, and @mem may now outlive its context. */
+void shca_ringmem_withdraw(struct shca_ringmem *mem)
+{
+	if (!mem->table)
+		return;
+	mutex_lock(&mem->table->lock);
+	xa_erase(&mem->table->rings, mem->pgoff);
+	mutex_unlock(&mem->table->lock);
+	mem->table = NULL;
 }
 
 void shca_ringmem_destroy(struct shca_ringmem *mem)
 {
-	if (!mem)
+	if (IS_ERR_OR_NULL(mem))
 		return;
-	if (mem->table) {
-		mutex_lock(&mem->table->lock);
-		xa_erase(&mem->table->rings, mem->pgoff);
-		mutex_unlock(&mem->table->lock);
-	}
+	shca_ringmem_withdraw(mem);
 	free_ringmem(mem);
 }

@@ -45,6 +45,8 @@ struct shca_tenant {
 
 	atomic_t backlog;		/* bytes of packets that wait for its QPs */
 	atomic_t events;		/* bytes that are kept for its unread events */
+	atomic_t slow_faults;
+	atomic_t device_memory;		/* bytes */
 	struct shca_budget softirq;
 	struct shca_budget stand_in;
 	struct rcu_head rcu;

@@ -62,7 +62,7 @@ static bool serve(void *data)
 	struct shca_worker *worker = data;
 	bool deserted = READ_ONCE(worker->deserted);
 
-	if (worker->task && list_empty(&worker->queue) && !deserted)
+	if (worker->task && list_empty(&worker->queue) && list_empty(&worker->errands) && !deserted)
 		return false;
 	__set_current_state(TASK_RUNNING);
 	if (!worker->task)
@@ -73,6 +73,7 @@ static bool serve(void *data)
 			end_process();
 	}
 	WRITE_ONCE(worker->progress, true);
+	shca_errand_run_next(worker);
 	shca_worker_run_next(worker);
 	shca_yield();
 	return true;

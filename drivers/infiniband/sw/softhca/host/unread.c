@@ -28,23 +28,23 @@ void shca_unread_init(struct shca_unread *unread, struct shca_account *account,
 {
 	const struct event_handle *handle = uobject;
 
-	if (!account || !handle || !list_empty(&handle->logs[kind].waiting))
+	if (!account || (handle && !list_empty(&handle->logs[kind].waiting)))
 		return;
-	unread->log = &handle->logs[kind];
+	unread->log = handle ? &handle->logs[kind] : NULL;
 	unread->account = account;
 }
 
 /* Whether to raise one more. Racing callers may each pass the bound by one. */
 bool shca_unread_admit(struct shca_unread *unread)
 {
-	u32 read;
+	/* An XRC target has no handle of its own, so all its events count as unread. */
+	u32 read = unread->log ? READ_ONCE(unread->log->read) : 0;
 	int waiting;
 
-	if (!unread->log)
+	if (!unread->account)
 		return true;
-	read = READ_ONCE(unread->log->read);
 	/* ib_core drops an event that has no channel or finds no memory, and doesn't say so. */
-	if (list_empty(&unread->log->waiting))
+	if (unread->log && list_empty(&unread->log->waiting))
 		atomic_set(&unread->raised, read);
 
 	waiting = atomic_read(&unread->raised) - read;

@@ -8,9 +8,6 @@
 #define STAND_IN_PARTS		50
 #define ALL_STAND_INS_PARTS	4
 
-/* A thread that should run and doesn't gets one slice this often, so that no peer gives up. */
-#define PATIENCE_MS		16
-
 static struct workqueue_struct *stand_ins;
 static struct shca_budget all_stand_ins;
 /* Each account's worker, and each worker's users. */
@@ -64,7 +61,7 @@ static void call_stand_in(struct shca_worker *worker)
 				    wait ? nsecs_to_jiffies(wait) + 1 : 0);
 	} else if (!delayed_work_pending(&worker->stand_in)) {
 		queue_delayed_work_on(cpu, stand_ins, &worker->stand_in,
-				      msecs_to_jiffies(PATIENCE_MS));
+				      msecs_to_jiffies(SHCA_PATIENCE_MS));
 	}
 }
 
@@ -206,6 +203,7 @@ static struct shca_worker *create_worker(struct shca_account *account, bool with
 		return ERR_PTR(-ENOMEM);
 	spin_lock_init(&worker->lock);
 	INIT_LIST_HEAD(&worker->queue);
+	INIT_LIST_HEAD(&worker->errands);
 	kref_init(&worker->ref);
 	INIT_DELAYED_WORK(&worker->stand_in, stand_in);
 	worker->account = shca_account_get(account);
@@ -238,7 +236,8 @@ static struct shca_worker *use_worker(struct shca_account *account, bool with_th
 		worker = account->worker;
 		worker->users++;
 	} else if (fresh) {
-		account->worker = fresh;
+		/* For errand.c, which takes no lock to find it. */
+		smp_store_release(&account->worker, fresh);
 	}
 	spin_unlock(&workers_lock);
 	return worker;
@@ -268,7 +267,7 @@ void shca_worker_put(struct shca_worker *worker)
 	spin_lock(&workers_lock);
 	last = !--worker->users;
 	if (last && worker->account->worker == worker)
-		worker->account->worker = NULL;
+		WRITE_ONCE(worker->account->worker, NULL);
 	spin_unlock(&workers_lock);
 	if (!last)
 		return;

@@ -10,9 +10,13 @@
 #include "host/account.h"
 #include "transport/engine.h"
 
+/* A thread that should run and doesn't is stood in for after this, so that no peer gives up. */
+#define SHCA_PATIENCE_MS 16
+
 struct shca_worker {
-	spinlock_t lock;		/* @queue, and which engines point here; innermost */
+	spinlock_t lock;		/* both lists, and which engines point here; innermost */
 	struct list_head queue;
+	struct list_head errands;
 	struct shca_engine *running;	/* exact only while there is no thread */
 	struct shca_account *account;	/* until the last user has gone */
 	u32 users;			/* under the lock in worker.c */
@@ -31,6 +35,19 @@ struct shca_worker {
 	struct delayed_work keeper;	/* pending or running, until it reaps the thread */
 	struct rcu_head rcu;
 };
+
+/* A job that may sleep, but not for long. A worker's thread does it, or else @work does. */
+struct shca_errand {
+	void (*run)(struct shca_errand *errand);
+	struct shca_worker *worker;	/* that it is offered to */
+	struct list_head node;
+	struct delayed_work work;	/* @run may queue this, to be run again */
+};
+
+/* errand.c */
+void shca_errand_start(struct shca_errand *errand, void (*run)(struct shca_errand *errand),
+		       struct shca_account *account, struct workqueue_struct *fallback);
+void shca_errand_run_next(struct shca_worker *worker);
 
 /* worker.c */
 int shca_workers_init(void);

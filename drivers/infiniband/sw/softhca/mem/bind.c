@@ -177,21 +177,32 @@ void shca_accessor_unbind_all(struct shca_accessor *who)
 	} while (window);
 }
 
+/* Nothing more is bound to the region @key, which goes on serving until it is retired. */
+int shca_key_withdraw(struct shca_key *key)
+{
+	int err = 0;
+
+	spin_lock_bh(&key->pd->lock);
+	if (key->windows)
+		err = -EBUSY;
+	else
+		key->retired = true;
+	spin_unlock_bh(&key->pd->lock);
+	return err;
+}
+
 /*
  * Close @key for good. Its pages are free to go on return; the key itself goes
  * an RCU grace period after it has left the table.
  */
 int shca_key_retire(struct shca_key *key)
 {
-	int err = 0;
+	int err = shca_key_withdraw(key);
 
+	if (err)
+		return err;
 	spin_lock_bh(&key->pd->lock);
-	if (key->windows) {
-		err = -EBUSY;
-	} else {
-		shca_key_unbind(key);
-		key->retired = true;
-	}
+	shca_key_unbind(key);
 	spin_unlock_bh(&key->pd->lock);
-	return err;
+	return 0;
 }

@@ -2,12 +2,15 @@
 /* The only code that touches registered memory. */
 #include "mem/cursor.h"
 
+#define WRITING (IB_ACCESS_LOCAL_WRITE | IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC)
+
 /* Bytes behind one open gate, or in a plain buffer. */
 struct span {
 	struct shca_key *key;
 	const struct shca_pages *pages;
 	const struct shca_cursor *plain;
 	u64 pos;	/* an offset in one of those two, or without them an address */
+	const struct shca_pages *paged;		/* keeps the page at that address */
 };
 
 /* An empty piece is never looked at, so its key may be anything. */
@@ -20,16 +23,10 @@ bool shca_sges_allowed(const struct shca_accessor *who, u32 access, const struct
 	return true;
 }
 
-/* Open up to *@len bytes at @cursor, and say in *@len how many. */
-static bool span_open(struct span *span, struct shca_cursor *cursor, u32 *len)
+static __always_inline bool span_enter(struct span *span, struct shca_cursor *cursor, u32 *len)
 {
 	const struct shca_extent *extent;
 	const struct shca_sge *sge;
-
-	if (!cursor->who) {
-		*span = (struct span) { .plain = cursor, .pos = cursor->offset };
-		return true;
-	}
 
 	while (cursor->offset >= cursor->sge->length)
 		cursor->offset -= cursor->sge++->length;
@@ -45,6 +42,7 @@ static bool span_open(struct span *span, struct shca_cursor *cursor, u32 *len)
 		goto fault;
 	}
 	span->plain = NULL;
+	span->paged = NULL;
 	span->pages = extent->pages;
 	span->pos = extent->offset + (sge->addr - extent->iova) + cursor->offset;
 	return true;
@@ -54,8 +52,39 @@ fault:
 	return false;
 }
 
+/* Narrow @span to its first page. */
+static bool span_hold_page(struct span *span, struct shca_cursor *cursor, u32 *len)
+{
+	u8 *at = shca_env_page_enter(span->pages, span->pos, cursor->access & WRITING);
+	u64 page_size = 1ULL << span->pages->shift;
+
+	if (!at) {
+		shca_key_leave(span->key);
+		cursor->absent = true;
+		return false;
+	}
+	*len = min_t(u64, *len, page_size - (span->pos & (page_size - 1)));
+	span->paged = span->pages;
+	span->pages = NULL;
+	span->pos = (uintptr_t)at;
+	return true;
+}
+
+/* Open up to *@len bytes at @cursor, and say in *@len how many. */
+static bool span_open(struct span *span, struct shca_cursor *cursor, u32 *len)
+{
+	if (!cursor->who) {
+		*span = (struct span) { .plain = cursor, .pos = cursor->offset };
+		return true;
+	}
+	return span_enter(span, cursor, len) &&
+	       (!shca_pages_on_demand(span->pages) || span_hold_page(span, cursor, len));
+}
+
 static void span_close(struct span *span)
 {
+	if (span->paged)
+		shca_env_page_leave(span->paged);
 	if (span->key)
 		shca_key_leave(span->key);
 }
@@ -116,7 +145,7 @@ static void span_copy(struct span *to, struct span *from, u32 len)
 
 /*
  * Copy and advance both cursors, which the caller knows to have @len bytes
- * left. On failure, the cursor whose key refused is marked as faulted.
+ * left. On failure, one of them is marked as faulted or absent.
  */
 bool shca_copy(struct shca_cursor *to, struct shca_cursor *from, u32 len)
 {
@@ -140,7 +169,25 @@ bool shca_copy(struct shca_cursor *to, struct shca_cursor *from, u32 len)
 	return true;
 }
 
-/* -EACCES if the key refuses eight bytes at @at, -EINVAL if their real address is misaligned. */
+/*
+ * What to bring in for a copy of @len bytes that found @cursor absent. A receive
+ * may be far longer than its message, so this looks ahead only as far as the copy
+ * has come. Fails if the key has gone meanwhile. The result lasts until the slice ends.
+ */
+bool shca_cursor_miss(struct shca_cursor *cursor, u32 len, struct shca_miss *miss)
+{
+	struct span span;
+
+	cursor->absent = false;
+	len = max(len, cursor->offset);
+	if (!span_enter(&span, cursor, &len))
+		return false;
+	*miss = (struct shca_miss) { span.pages, span.pos, len, cursor->access & WRITING };
+	span_close(&span);
+	return true;
+}
+
+/* -EACCES if the eight bytes at @at can't be had, -EINVAL if their real address is misaligned. */
 static int word_open(struct span *span, struct shca_cursor *at)
 {
 	u32 len = sizeof(u64);

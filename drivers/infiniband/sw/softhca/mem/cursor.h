@@ -26,7 +26,16 @@ struct shca_cursor {
 	u32 access;
 	u16 piece;	/* if not zero, @buf has @gap bytes to skip after each so many */
 	u16 gap;
-	bool faulted;
+	bool faulted;	/* its key has refused */
+	bool absent;	/* its next page has yet to be brought in */
+};
+
+/* The pages that a cursor needs. */
+struct shca_miss {
+	const struct shca_pages *pages;
+	u64 pos;
+	u32 len;
+	bool write;
 };
 
 enum shca_atomic_op {
@@ -55,6 +64,7 @@ static inline struct shca_cursor shca_cursor_keyed(const struct shca_accessor *w
 bool shca_sges_allowed(const struct shca_accessor *who, u32 access, const struct shca_sge *sge,
 		       u32 count);
 bool shca_copy(struct shca_cursor *to, struct shca_cursor *from, u32 len);
+bool shca_cursor_miss(struct shca_cursor *cursor, u32 len, struct shca_miss *miss);
 int shca_atomic_check(struct shca_cursor *at);
 int shca_atomic(struct shca_cursor *at, enum shca_atomic_op op, u64 compare, u64 *value);
 

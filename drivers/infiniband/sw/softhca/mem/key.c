@@ -7,6 +7,7 @@ void shca_pd_init(struct shca_pd *pd, struct xarray *keys)
 	size_t i;
 
 	pd->keys = keys;
+	pd->has_paged = false;
 	spin_lock_init(&pd->lock);
 	for (i = 0; i < ARRAY_SIZE(pd->secret); i++)
 		pd->secret[i] = shca_env_random();
@@ -66,10 +67,18 @@ static bool key_serves(const struct shca_key *key, const struct shca_accessor *w
 struct shca_key *shca_key_enter(const struct shca_accessor *who, u32 value, u32 access)
 {
 	u32 index = shca_key_index(shca_key_unscramble(who->pd, value));
-	struct shca_key *key = xa_load(who->pd->keys, index);
+	struct shca_key *key, *closed = NULL;
 
-	if (!key || key->pd != who->pd || !shca_gate_enter(&key->gate))
-		return NULL;
+	/* Re-registration puts a new key in the place of the old, and then closes that. */
+	for (;; closed = key) {
+		key = xa_load(who->pd->keys, index);
+		if (!key || key == closed || key->pd != who->pd)
+			return NULL;
+		if (shca_gate_enter(&key->gate))
+			break;
+		/* The closed gate before the table. Pairs with shca_gate_close(). */
+		smp_mb();
+	}
 	if (key->value == value && key_serves(key, who, access))
 		return key;
 	shca_key_leave(key);

@@ -27,6 +27,7 @@ struct shca_pd {
 	struct xarray *keys;
 	spinlock_t lock;	/* serialises changes to this PD's keys */
 	u32 secret[4];
+	bool has_paged;		/* it has had a key whose pages come on demand */
 };
 
 /* Who presents a key: a QP or an SRQ. */
@@ -37,7 +38,7 @@ struct shca_accessor {
 
 /* Where each page of a region is. */
 struct shca_pages {
-	u8 **addr;
+	u8 **addr;	/* NULL if they come on demand; the structure is then freed under RCU */
 	unsigned long count;
 	u8 shift;
 };
@@ -71,7 +72,7 @@ struct shca_key {
 	u32 lendable;				/* the rights that this region gives tickets */
 	u32 windows;				/* and tickets, bound to this region */
 	struct shca_key *region;		/* that this window is bound to */
-	struct shca_accessor *bound_by;		/* the only QP that it serves, if any */
+	const struct shca_accessor *bound_by;	/* the only QP that it serves, if any */
 	struct list_head bound_node;
 	struct rcu_head rcu;
 };
@@ -106,6 +107,11 @@ struct shca_fast_reg {
 static inline u32 shca_key_index(u32 value)
 {
 	return value >> SHCA_KEY_TAG_BITS;
+}
+
+static inline bool shca_pages_on_demand(const struct shca_pages *pages)
+{
+	return pages && !pages->addr;
 }
 
 static inline bool shca_key_is_window(const struct shca_key *key)
@@ -167,6 +173,7 @@ bool shca_key_bind(struct shca_accessor *who, const struct shca_bind *bind);
 bool shca_key_register(struct shca_accessor *who, const struct shca_fast_reg *reg);
 bool shca_key_invalidate(struct shca_accessor *who, u32 value, bool remote);
 void shca_accessor_unbind_all(struct shca_accessor *who);
+int shca_key_withdraw(struct shca_key *key);
 int shca_key_retire(struct shca_key *key);
 
 #endif /* SHCA_MEM_KEY_H */

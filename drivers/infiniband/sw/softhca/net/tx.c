@@ -59,19 +59,19 @@ static u32 batch_room(const struct dst_entry *dst, bool ipv4, u32 size)
 }
 
 u32 shca_env_xmit_room(struct shca_qp *qp, struct shca_engine *engine,
-		       const struct shca_path *path, u32 size)
+		       const struct shca_path *path, u32 size, u32 wanted)
 {
 	struct dst_entry *dst;
 	u32 room;
 
 	if (would_overtake(&engine->env))
 		return 0;
-	if (qp->service != SHCA_RC || READ_ONCE(shca_hca_port(qp->hca)->unbatched))
+	if (wanted == 1 || READ_ONCE(shca_hca_port(qp->hca)->unbatched))
 		return 1;
 	dst = shca_route_get(qp, engine, path);
 	room = dst ? batch_room(dst, path->route.ipv4, size) : 1;
 	shca_route_put(qp, engine, path);
-	return room;
+	return min(room, wanted);
 }
 
 /* As on hardware the QP just times out, which tells nobody why. */

@@ -18,6 +18,9 @@ void shca_cq_init(struct shca_cq *cq, bool user, void *owner)
 	cq->armed = SHCA_CQ_DISARMED;
 	cq->user = user;
 	cq->overrun = false;
+	cq->stamps = false;
+	cq->period_us = 0;
+	cq->held = 0;
 	cq->owner = owner;
 	cq->needy = NULL;
 }
@@ -42,12 +45,33 @@ static void encode_user(struct ib_uverbs_wc *wc, const struct shca_cqe *cqe)
 		wc->sl = cqe->ipv4 ? SL_IPV4 : SL_IPV6;
 }
 
+static void stamp(struct softhca_cqe *entry)
+{
+	entry->timestamp = shca_env_now();
+	entry->wallclock = shca_env_wallclock(entry->timestamp);
+}
+
 /* An error counts as solicited (IBA 11.4.2.2). */
-static bool fires(const struct shca_cq *cq, const struct shca_cqe *cqe)
+static bool earns_event(const struct shca_cq *cq, const struct shca_cqe *cqe)
 {
 	if (cq->armed == SHCA_CQ_ARMED_SOLICITED)
 		return cqe->solicited || cqe->status != IB_WC_SUCCESS;
 	return cq->armed == SHCA_CQ_ARMED;
+}
+
+static bool fires(struct shca_cq *cq, const struct shca_cqe *cqe)
+{
+	if (!cq->held && !earns_event(cq, cqe))
+		return false;
+	if (cq->period_us && cqe->status == IB_WC_SUCCESS &&
+	    (!cq->batch || cq->held + 1 < cq->batch)) {
+		if (!cq->held++)
+			shca_env_set_moderation(cq, shca_env_now() + cq->period_us * NSEC_PER_USEC);
+		return false;
+	}
+	cq->held = 0;
+	cq->armed = SHCA_CQ_DISARMED;
+	return true;
 }
 
 /* Returns false if the CQ has overrun. It then keeps what it holds, and takes no more. */
@@ -65,10 +89,10 @@ bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe)
 			encode_user(slot, cqe);
 		else
 			memcpy(slot, cqe, sizeof(*cqe));
+		if (cq->stamps)
+			stamp(slot);
 		shca_ring_commit(&cq->ring);
 		notify = fires(cq, cqe);
-		if (notify)
-			cq->armed = SHCA_CQ_DISARMED;
 	} else {
 		cq->overrun = true;
 	}
@@ -80,6 +104,33 @@ bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe)
 	if (!slot && !had_overrun)
 		shca_env_cq_overrun(cq);
 	return slot;
+}
+
+/* With no period there is no moderation, and with no @batch only the period counts. */
+void shca_cq_moderate(struct shca_cq *cq, u16 batch, u16 period_us)
+{
+	unsigned long flags;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	cq->batch = batch;
+	cq->period_us = period_us;
+	spin_unlock_irqrestore(&cq->lock, flags);
+}
+
+/* The period of moderation is over. */
+void shca_cq_expire(struct shca_cq *cq)
+{
+	unsigned long flags;
+	bool notify;
+
+	spin_lock_irqsave(&cq->lock, flags);
+	notify = cq->held;
+	cq->held = 0;
+	if (notify)
+		cq->armed = SHCA_CQ_DISARMED;
+	spin_unlock_irqrestore(&cq->lock, flags);
+	if (notify)
+		shca_env_cq_notify(cq);
 }
 
 /*
@@ -111,9 +162,10 @@ static struct shca_engine *replace_needy(struct shca_cq *cq, struct shca_engine 
 	return old;
 }
 
+/* An XRC QP has an engine without a CQ. */
 void shca_cq_ask_for_help(struct shca_cq *cq, struct shca_engine *engine)
 {
-	if (cq->user && !READ_ONCE(cq->needy))
+	if (cq && cq->user && !READ_ONCE(cq->needy))
 		replace_needy(cq, engine);
 }
 

@@ -37,13 +37,17 @@ struct shca_cq {
 	u8 armed;
 	bool user;
 	bool overrun;
+	bool stamps;		/* the time, in each entry of a user's CQ */
+	u16 batch;		/* moderation: an event waits for so many completions, */
+	u16 period_us;		/* but no longer than this */
+	u32 held;		/* completions since one has earned an event */
 	void *owner;
 	struct shca_engine *needy;	/* has work that a poller could do */
 };
 
 static inline size_t shca_cqe_size(bool user)
 {
-	return user ? sizeof(struct ib_uverbs_wc) : sizeof(struct shca_cqe);
+	return user ? sizeof(struct softhca_cqe) : sizeof(struct shca_cqe);
 }
 
 static inline bool shca_cq_is_armed(const struct shca_cq *cq)
@@ -59,6 +63,8 @@ u32 shca_cq_polled(struct shca_cq *cq, u32 *left);
 void shca_cq_ask_for_help(struct shca_cq *cq, struct shca_engine *engine);
 struct shca_engine *shca_cq_take_needy(struct shca_cq *cq);
 bool shca_cq_arm(struct shca_cq *cq, enum shca_cq_arm arm);
+void shca_cq_moderate(struct shca_cq *cq, u16 batch, u16 period_us);
+void shca_cq_expire(struct shca_cq *cq);
 int shca_cq_resize(struct shca_cq *cq, struct shca_ring *ring, u32 entries);
 
 bool shca_cq_pop(struct shca_cq *cq, struct shca_cqe *cqe);

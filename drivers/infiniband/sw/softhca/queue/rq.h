@@ -22,6 +22,7 @@ struct shca_rq {
 	u32 max_sge;
 	bool user;
 	struct shca_accessor accessor;
+	struct shca_cq *cq;	/* of an XRC SRQ */
 	void *owner;
 };
 

@@ -2,8 +2,9 @@
 /* Copying requests out of a send queue, and checking the copies. */
 #include "caps.h"
 #include "queue/sq.h"
+#include "wire/packet.h"
 
-#define RC		BIT(SHCA_RC)
+#define RC		(BIT(SHCA_RC) | BIT(SHCA_XRC))
 #define RC_UC		(RC | BIT(SHCA_UC))
 #define RC_UC_UD	(RC_UC | BIT(SHCA_UD))
 
@@ -146,6 +147,7 @@ static void decode_user(struct shca_swr *wr, const struct shca_sq *sq,
 		.type = opcode == IB_WR_REG_MR ? NULL : shca_wr_type(opcode, sq->service),
 		.wr_id = wqe->wr.wr_id,
 		.imm = wqe->wr.ex.imm_data,
+		.srqn = wqe->wr.reserved & SHCA_SRQN_MASK,
 		.send_flags = READ_ONCE(wqe->wr.send_flags) & SEND_FLAGS,
 	};
 	if (!wr->type) {

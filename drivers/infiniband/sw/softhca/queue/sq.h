@@ -49,6 +49,7 @@ struct shca_swr {
 		struct shca_fast_reg reg;
 		struct softhca_arm arm;
 	};
+	u32 srqn;	/* on XRC */
 	u32 len;
 	u32 psn;
 	u32 npkts;

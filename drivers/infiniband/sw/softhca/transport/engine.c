@@ -7,6 +7,8 @@
 
 #define PENDING_WORK	BIT(0)
 #define PENDING_TIMER	BIT(1)
+#define PENDING_MAPPED	BIT(2)
+#define PENDING_UNMAPPED BIT(3)
 
 /* A poller has the time of so many of its slices to come back, but no longer than this. */
 #define POLLER_SLICES	4
@@ -57,14 +59,20 @@ static void rely_on_poller(struct shca_engine *engine, u64 start)
 static bool run_slice(struct shca_engine *engine, enum shca_host host)
 {
 	u64 start = host == SHCA_POLLER ? shca_env_now() : 0;
+	int pending;
 	bool more;
 
 	lockdep_assert_held(&engine->lock);
 
 	/* Fully ordered: the slice sees all work whose bit this clears. */
-	engine->expired = atomic_xchg(&engine->pending, 0) & PENDING_TIMER;
+	pending = atomic_xchg(&engine->pending, 0);
+	engine->expired = pending & PENDING_TIMER;
 	if (engine->expired)
 		note_expiry(engine);
+	if (engine->stalled && pending & (PENDING_MAPPED | PENDING_UNMAPPED)) {
+		engine->stalled = false;
+		engine->unmapped = pending & PENDING_UNMAPPED;
+	}
 	engine->host = host;
 	engine->budget = shca_engine_is_brief(engine) ? SHCA_BRIEF_BYTES : SHCA_SLICE_BYTES;
 
@@ -131,6 +139,47 @@ void shca_engine_expire(struct shca_engine *engine)
 	atomic_or(PENDING_TIMER, &engine->pending);
 }
 
+/* The end of shca_env_page_in(). */
+void shca_engine_paged(struct shca_engine *engine, bool mapped)
+{
+	atomic_or(mapped ? PENDING_MAPPED : PENDING_UNMAPPED, &engine->pending);
+	shca_env_wake(engine);
+}
+
+static bool is_same_page(const struct shca_miss *a, const struct shca_miss *b)
+{
+	return a->pages == b->pages && a->write == b->write &&
+	       a->pos >> b->pages->shift == b->pos >> b->pages->shift;
+}
+
+/*
+ * A copy of @len bytes has failed. If @cursor is absent, wait for its pages: the
+ * copy is then made again from its start. If it comes back here for a page that
+ * the process doesn't have, @cursor faults as it does for a bad key.
+ */
+void shca_engine_stall(struct shca_engine *engine, struct shca_cursor *cursor, u32 len)
+{
+	struct shca_miss miss;
+
+	lockdep_assert_held(&engine->lock);
+
+	if (!cursor->absent || !shca_cursor_miss(cursor, len, &miss) || engine->stalled)
+		return;
+	cursor->faulted = engine->unmapped && is_same_page(&engine->missing, &miss);
+	engine->unmapped = false;
+	if (cursor->faulted)
+		return;
+
+	engine->stalled = true;
+	engine->stalled_at = shca_env_now();
+	engine->missing = miss;
+	/* A region that is pinned can have taken the key's place. */
+	if (shca_pages_on_demand(miss.pages) && shca_env_page_in(engine, &miss))
+		return;
+	atomic_or(PENDING_MAPPED, &engine->pending);
+	shca_engine_pause(engine, SHCA_NO_MEMORY_PAUSE_NS);
+}
+
 /* Run slices here until the engine has nothing to do. May sleep. */
 void shca_engine_settle(struct shca_engine *engine)
 {
@@ -153,6 +202,10 @@ void shca_engine_reset(struct shca_engine *engine)
 {
 	lockdep_assert_held(&engine->lock);
 
+	if (engine->stalled)
+		shca_env_forget_fault(engine);
+	engine->stalled = false;
+	engine->unmapped = false;
 	engine->paused_until = 0;
 	WRITE_ONCE(engine->polled, false);
 	engine->refusals = 0;

@@ -18,12 +18,14 @@
 #ifndef SHCA_TRANSPORT_ENGINE_H
 #define SHCA_TRANSPORT_ENGINE_H
 
-#include "env.h"
+#include "mem/cursor.h"
 
 /* The work of one slice, in bytes copied, and what each step costs besides. */
 #define SHCA_SLICE_BYTES	65536
 #define SHCA_BRIEF_BYTES	8192
 #define SHCA_STEP_COST		1024
+
+#define SHCA_NO_MEMORY_PAUSE_NS	NSEC_PER_MSEC
 
 /* More frames than this, waiting for one engine, are dropped. */
 #define SHCA_INBOX_FRAMES	2048
@@ -48,7 +50,7 @@ struct shca_engine {
 	atomic_t pending;
 	/* Returns whether there is more to do right away. */
 	bool (*slice)(struct shca_engine *engine);
-	struct shca_cq *cq;	/* whose poller may help, until the inbox is closed */
+	struct shca_cq *cq;	/* whose poller may help, if any, until the inbox is closed */
 	bool local;		/* its slices are too short to be worth sharing */
 	int budget;
 	u8 host;		/* of this slice: an enum shca_host */
@@ -56,6 +58,10 @@ struct shca_engine {
 	u8 refusals;		/* by the local stack, in a row */
 	u8 batch_max;		/* packets; a queue that refuses a batch may take a smaller one */
 	bool polled;		/* a poller does its work; the timer is set in case that stops */
+	bool stalled;		/* until @missing is brought in */
+	bool unmapped;		/* that has failed */
+	struct shca_miss missing;
+	u64 stalled_at;
 	u64 polled_until;
 	u64 timer_at;
 	u64 paused_until;	/* nothing is sent before then */
@@ -69,12 +75,14 @@ void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engi
 void shca_engine_run_on(struct shca_engine *engine, enum shca_host host);
 void shca_engine_wake(struct shca_engine *engine);
 void shca_engine_expire(struct shca_engine *engine);
+void shca_engine_paged(struct shca_engine *engine, bool mapped);
 void shca_engine_settle(struct shca_engine *engine);
 void shca_engine_unlock(struct shca_engine *engine) __releases(&engine->lock);
 void shca_engine_reset(struct shca_engine *engine);
 
 void shca_engine_wake_at(struct shca_engine *engine, u64 when);
 void shca_engine_pause(struct shca_engine *engine, u64 ns);
+void shca_engine_stall(struct shca_engine *engine, struct shca_cursor *cursor, u32 len);
 
 bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame, bool bulk);
 struct shca_frame *shca_inbox_pop(struct shca_inbox *inbox);
@@ -96,6 +104,16 @@ static inline void shca_engine_run_briefly(struct shca_engine *engine)
 static inline bool shca_engine_is_brief(const struct shca_engine *engine)
 {
 	return engine->host == SHCA_BYSTANDER;
+}
+
+/* As shca_copy(). On failure, one of the cursors has faulted, or else @engine is stalled. */
+static inline bool shca_engine_copy(struct shca_engine *engine, struct shca_cursor *to,
+				    struct shca_cursor *from, u32 len)
+{
+	if (likely(shca_copy(to, from, len)))
+		return true;
+	shca_engine_stall(engine, to->absent ? to : from, len);
+	return false;
 }
 
 static inline bool shca_inbox_has_frames(const struct shca_inbox *inbox)

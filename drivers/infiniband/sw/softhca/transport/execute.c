@@ -53,13 +53,25 @@ static void complete_message(struct shca_qp *qp, const struct shca_pkt *run, u32
 	complete_receive(qp, &cqe);
 }
 
-static bool place_grh(struct shca_cursor *to, const struct shca_pkt *run)
+/* @bad is the outcome if @to refuses. */
+static enum shca_outcome place(struct shca_qp *qp, struct shca_cursor *to, struct shca_cursor *from,
+			       u32 len, enum shca_outcome bad)
+{
+	if (shca_engine_copy(qp->responder.runner, to, from, len))
+		return SHCA_DONE;
+	if (to->faulted)
+		return bad;
+	return from->faulted ? SHCA_UNREADABLE : SHCA_STALLED;
+}
+
+static enum shca_outcome place_grh(struct shca_qp *qp, struct shca_cursor *to,
+				   const struct shca_pkt *run)
 {
 	u8 grh[SHCA_GRH_LEN] __aligned(4);
 	struct shca_cursor from = shca_cursor_plain(grh, 0);
 
 	shca_ip_build_grh(grh, run->route, shca_pkt_udp_payload(run));
-	return shca_copy(to, &from, sizeof(grh));
+	return place(qp, to, &from, sizeof(grh), SHCA_BAD_LKEY);
 }
 
 static enum shca_outcome do_send(struct shca_qp *qp, const struct shca_pkt *run,
@@ -68,6 +80,7 @@ static enum shca_outcome do_send(struct shca_qp *qp, const struct shca_pkt *run,
 	struct shca_responder *resp = &qp->responder;
 	bool datagram = qp->service == SHCA_UD;
 	u64 end = (u64)resp->received + run->len + (datagram ? SHCA_GRH_LEN : 0);
+	enum shca_outcome outcome;
 	struct shca_cursor to;
 
 	if (!shca_receive_take(qp))
@@ -79,9 +92,12 @@ static enum shca_outcome do_send(struct shca_qp *qp, const struct shca_pkt *run,
 
 	to = shca_cursor_keyed(&qp->rq->accessor, IB_ACCESS_LOCAL_WRITE, resp->wr->sge,
 			       resp->received);
-	if ((datagram && !place_grh(&to, run)) || !shca_copy(&to, payload, run->len))
-		return to.faulted ? SHCA_BAD_LKEY : SHCA_UNREADABLE;
-	if (run->flags & SHCA_INV && !shca_key_invalidate(&qp->accessor, run->inv_rkey, true))
+	outcome = datagram ? place_grh(qp, &to, run) : SHCA_DONE;
+	if (outcome == SHCA_DONE)
+		outcome = place(qp, &to, payload, run->len, SHCA_BAD_LKEY);
+	if (outcome != SHCA_DONE)
+		return outcome;
+	if (run->flags & SHCA_INV && !shca_key_invalidate(resp->who, run->inv_rkey, true))
 		return SHCA_BAD_RKEY;
 
 	resp->received = end;
@@ -91,13 +107,13 @@ static enum shca_outcome do_send(struct shca_qp *qp, const struct shca_pkt *run,
 }
 
 /* A request of no length names no memory, so its key may be anything (IBA C9-88). */
-static enum shca_outcome check_range(struct shca_qp *qp, const struct shca_pkt *run, u32 access,
-				     struct shca_sge *range)
+static enum shca_outcome check_range(struct shca_qp *qp, const struct shca_accessor *who,
+				     const struct shca_pkt *run, u32 access, struct shca_sge *range)
 {
 	if (!(qp->attr.access & access) || run->dma_len > SHCA_MAX_MESSAGE)
 		return SHCA_INVALID;
 	*range = (struct shca_sge) { .addr = run->va, .length = run->dma_len, .key = run->rkey };
-	return shca_sges_allowed(&qp->accessor, access, range, 1) ? SHCA_DONE : SHCA_BAD_RKEY;
+	return shca_sges_allowed(who, access, range, 1) ? SHCA_DONE : SHCA_BAD_RKEY;
 }
 
 static void cut_off_claim(struct shca_qp *qp)
@@ -105,7 +121,7 @@ static void cut_off_claim(struct shca_qp *qp)
 	struct shca_responder *resp = &qp->responder;
 
 	if (resp->claimed)
-		shca_ticket_cut_off(qp, resp->target.key);
+		shca_ticket_cut_off(qp, resp->who, resp->target.key);
 	resp->claimed = false;
 }
 
@@ -116,23 +132,29 @@ void shca_abandon_message(struct shca_qp *qp)
 	qp->responder.verb = SHCA_NO_VERB;
 }
 
-/* A use-once key is claimed last, so that a request that fails a check doesn't spend it. */
+/*
+ * A use-once key is claimed last, so that a request that fails a check doesn't
+ * spend it. The claim holds across a stall.
+ */
 static enum shca_outcome place_write(struct shca_qp *qp, const struct shca_pkt *run,
 				     struct shca_cursor *payload)
 {
 	struct shca_responder *resp = &qp->responder;
-	struct shca_cursor to = shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_WRITE,
-						  &resp->target, resp->received);
+	struct shca_cursor to = shca_cursor_keyed(resp->who, IB_ACCESS_REMOTE_WRITE, &resp->target,
+						  resp->received);
+	enum shca_outcome outcome;
 
-	if (run->flags & SHCA_FIRST && resp->target.length &&
-	    !shca_ticket_claim(qp, resp->target.key, &resp->claimed))
+	if (run->flags & SHCA_FIRST && resp->target.length && !resp->claimed &&
+	    !shca_ticket_claim(qp, resp->who, resp->target.key, &resp->claimed))
 		return SHCA_BAD_RKEY;
-	if (!shca_copy(&to, payload, run->len)) {
-		cut_off_claim(qp);
-		return to.faulted ? SHCA_BAD_RKEY : SHCA_UNREADABLE;
+	outcome = place(qp, &to, payload, run->len, SHCA_BAD_RKEY);
+	if (outcome != SHCA_DONE) {
+		if (outcome != SHCA_STALLED)
+			cut_off_claim(qp);
+		return outcome;
 	}
 	if (run->flags & SHCA_LAST && resp->claimed) {
-		shca_ticket_spend(qp, resp->target.key, resp->target.length);
+		shca_ticket_spend(qp, resp->who, resp->target.key, resp->target.length);
 		resp->claimed = false;
 	}
 	return SHCA_DONE;
@@ -146,7 +168,7 @@ static enum shca_outcome do_write(struct shca_qp *qp, const struct shca_pkt *run
 	enum shca_outcome outcome;
 
 	if (run->flags & SHCA_FIRST) {
-		outcome = check_range(qp, run, IB_ACCESS_REMOTE_WRITE, &resp->target);
+		outcome = check_range(qp, resp->who, run, IB_ACCESS_REMOTE_WRITE, &resp->target);
 		if (outcome != SHCA_DONE)
 			return outcome;
 	}
@@ -175,20 +197,22 @@ static enum shca_outcome check_read(struct shca_qp *qp, const struct shca_pkt *r
 	reply->run.verb = SHCA_READ_RESPONSE;
 	reply->run.len = run->dma_len;
 	reply->run.npkts = shca_packets_for(run->dma_len, qp->attr.mtu);
-	return check_range(qp, run, IB_ACCESS_REMOTE_READ, &reply->source);
+	return check_range(qp, reply->who, run, IB_ACCESS_REMOTE_READ, &reply->source);
 }
 
-static bool spends_key(struct shca_qp *qp, const struct shca_pkt *read)
+static bool spends_key(const struct shca_accessor *who, const struct shca_pkt *read)
 {
-	return read->dma_len && shca_ticket_is_for_one_use(qp, read->rkey);
+	return read->dma_len && shca_ticket_is_for_one_use(who, read->rkey);
 }
 
 static enum shca_outcome do_read(struct shca_qp *qp, const struct shca_pkt *run,
 				 struct shca_cursor *payload, struct shca_reply *reply)
 {
-	enum shca_outcome outcome = check_read(qp, run, reply);
+	enum shca_outcome outcome;
 
-	if (outcome != SHCA_DONE || !spends_key(qp, run))
+	reply->who = qp->responder.who;
+	outcome = check_read(qp, run, reply);
+	if (outcome != SHCA_DONE || !spends_key(reply->who, run))
 		return outcome;
 	return shca_snapshot_begin(qp, run, reply);
 }
@@ -197,21 +221,33 @@ static enum shca_outcome do_read(struct shca_qp *qp, const struct shca_pkt *run,
 enum shca_outcome shca_execute_reread(struct shca_qp *qp, const struct shca_pkt *run,
 				      struct shca_reply *reply)
 {
-	enum shca_outcome outcome = check_read(qp, run, reply);
+	struct shca_rq *srq = qp->xrcd ? xa_load(&qp->xrcd->srqs, run->srqn) : NULL;
+	enum shca_outcome outcome;
 
+	if (qp->xrcd && !srq)
+		return SHCA_INVALID;
+	reply->who = srq ? &srq->accessor : &qp->accessor;
+	outcome = check_read(qp, run, reply);
 	if (outcome == SHCA_INVALID)
 		return outcome;
-	reply->snapshot = shca_snapshot_find(qp, run);
+	reply->snapshot = shca_snapshot_find(qp, reply->who, run);
 	if (reply->snapshot)
 		return outcome == SHCA_DONE ? SHCA_DONE : shca_snapshot_alone(qp, reply);
-	return spends_key(qp, run) ? SHCA_BAD_RKEY : outcome;
+	return spends_key(reply->who, run) ? SHCA_BAD_RKEY : outcome;
+}
+
+static enum shca_outcome word_failure(struct shca_qp *qp, struct shca_cursor *at)
+{
+	shca_engine_stall(qp->responder.runner, at, sizeof(u64));
+	return at->faulted ? SHCA_BAD_RKEY : SHCA_STALLED;
 }
 
 static enum shca_outcome update_word(struct shca_qp *qp, const struct shca_pkt *run, u32 access,
 				     enum shca_atomic_op op, u64 *value)
 {
 	struct shca_sge word = { .addr = run->va, .length = sizeof(u64), .key = run->rkey };
-	struct shca_cursor at = shca_cursor_keyed(&qp->accessor, access, &word, 0);
+	const struct shca_accessor *who = qp->responder.who;
+	struct shca_cursor at = shca_cursor_keyed(who, access, &word, 0);
 	bool claimed;
 	int err;
 
@@ -219,16 +255,20 @@ static enum shca_outcome update_word(struct shca_qp *qp, const struct shca_pkt *
 		return SHCA_INVALID;
 	err = shca_atomic_check(&at);
 	if (err)
-		return err == -EACCES ? SHCA_BAD_RKEY : SHCA_INVALID;
-	if (!shca_ticket_claim(qp, run->rkey, &claimed))
+		return err == -EACCES ? word_failure(qp, &at) : SHCA_INVALID;
+	if (!shca_ticket_claim(qp, who, run->rkey, &claimed))
 		return SHCA_BAD_RKEY;
 
 	err = shca_atomic(&at, op, run->compare, value);
-	if (claimed && err)
-		shca_ticket_cut_off(qp, run->rkey);
+	if (claimed && at.absent)
+		shca_ticket_unclaim(qp, who, run->rkey);
+	else if (claimed && err)
+		shca_ticket_cut_off(qp, who, run->rkey);
 	else if (claimed)
-		shca_ticket_spend(qp, run->rkey, sizeof(u64));
-	return err ? SHCA_BAD_RKEY : SHCA_DONE;
+		shca_ticket_spend(qp, who, run->rkey, sizeof(u64));
+	if (err)
+		return err == -EACCES ? word_failure(qp, &at) : SHCA_INVALID;
+	return SHCA_DONE;
 }
 
 static enum shca_outcome do_atomic(struct shca_qp *qp, const struct shca_pkt *run,
@@ -271,11 +311,11 @@ static enum shca_outcome do_flush(struct shca_qp *qp, const struct shca_pkt *run
 		return SHCA_INVALID;
 
 	if (run->flush_level == SHCA_FLUSH_REGION) {
-		key = shca_key_enter(&qp->accessor, run->rkey, access);
+		key = shca_key_enter(qp->responder.who, run->rkey, access);
 		if (!key)
 			return SHCA_BAD_RKEY;
 		shca_key_leave(key);
-	} else if (!shca_sges_allowed(&qp->accessor, access, &range, 1)) {
+	} else if (!shca_sges_allowed(qp->responder.who, access, &range, 1)) {
 		return SHCA_BAD_RKEY;
 	}
 	/* The data before the response. */
@@ -296,6 +336,33 @@ static enum shca_outcome (*const operations[])(struct shca_qp *qp, const struct 
 	[SHCA_ATOMIC_WRITE] = do_atomic_write,
 };
 
+/* Each packet names an SRQ of the domain, and all those of a message the same (IBA A14). */
+static bool choose_srq(struct shca_qp *qp, const struct shca_pkt *run)
+{
+	struct shca_rq *srq = xa_load(&qp->xrcd->srqs, run->srqn);
+	struct shca_responder *resp = &qp->responder;
+
+	if (!srq || srq == qp->rq)
+		return srq;
+	if (resp->has_wr || !(run->flags & SHCA_FIRST))
+		return false;
+	cut_off_claim(qp);
+	qp->rq = srq;
+	qp->recv_cq = srq->cq;
+	resp->who = &srq->accessor;
+	return true;
+}
+
+static void begin_message(struct shca_qp *qp, const struct shca_pkt *run)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	resp->received = 0;
+	/* A WRITE has stalled, and this is something else. */
+	if (resp->claimed && (run->verb != SHCA_WRITE || run->rkey != resp->target.key))
+		cut_off_claim(qp);
+}
+
 /*
  * Check that @run begins or continues a message, and carry it out. @reply comes
  * in as a plain ACK, and is changed by an operation that has more to say.
@@ -314,9 +381,11 @@ enum shca_outcome shca_execute(struct shca_qp *qp, const struct shca_pkt *run,
 		return SHCA_INVALID;
 	if (qp->service != SHCA_UD && !shca_pkt_fits_mtu(run, qp->attr.mtu))
 		return SHCA_INVALID;
+	if (qp->xrcd && !choose_srq(qp, run))
+		return SHCA_INVALID;
 
 	if (run->flags & SHCA_FIRST)
-		resp->received = 0;
+		begin_message(qp, run);
 	outcome = operations[run->verb](qp, run, payload, reply);
 	if (outcome != SHCA_DONE)
 		return outcome;

@@ -133,7 +133,7 @@ void shca_flight_complete(struct shca_qp *qp, enum ib_wc_status status)
 /* The state changes first, so that whoever sees the completion sees that too. */
 void shca_flight_fail(struct shca_qp *qp, enum ib_wc_status status)
 {
-	shca_qp_fail(qp, qp->service == SHCA_RC ? IB_QPS_ERR : IB_QPS_SQE);
+	shca_qp_fail(qp, shca_qp_is_reliable(qp) ? IB_QPS_ERR : IB_QPS_SQE);
 	shca_flight_complete(qp, status);
 }
 

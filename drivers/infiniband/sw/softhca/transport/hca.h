@@ -45,6 +45,7 @@ struct shca_hca {
 	struct xarray ahs;	/* struct shca_ah, likewise */
 	u32 mtu;		/* the port's active MTU, in bytes */
 	bool down;		/* the port's link is */
+	bool has_paged;		/* one of its PDs has */
 	struct shca_counters __percpu *counters;
 };
 

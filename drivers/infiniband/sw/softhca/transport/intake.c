@@ -11,6 +11,8 @@ bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt)
 
 	if (pkt->service != qp->service)
 		return false;
+	if (qp->service == SHCA_XRC && shca_verb_is_response(pkt->verb) == !!qp->xrcd)
+		return false;
 	if (qp->service == SHCA_UD)
 		return pkt->qkey == qp->attr.qkey;
 	return !memcmp(pkt->route->sgid, own->dgid, SHCA_GID_LEN) &&

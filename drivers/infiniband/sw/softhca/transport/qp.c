@@ -114,7 +114,18 @@ void shca_qp_shutdown(struct shca_qp *qp)
 	enter_state(qp, qp->state, IB_QPS_RESET);
 	unlock_engines(qp);
 
-	shca_accessor_unbind_all(&qp->accessor);
+	if (qp->accessor.pd)
+		shca_accessor_unbind_all(&qp->accessor);
+}
+
+/* @srq has left the domain of the XRC target @qp, which no longer touches it on return. */
+void shca_qp_forget_srq(struct shca_qp *qp, const struct shca_rq *srq)
+{
+	local_bh_disable();
+	spin_lock(&qp->responder.engine.lock);
+	shca_responder_forget_srq(qp, srq);
+	shca_engine_unlock(&qp->responder.engine);
+	local_bh_enable();
 }
 
 /* The stock provider posts first and asks afterwards. What we refuse must never run. */

@@ -67,6 +67,7 @@ struct shca_snapshot;
 /* The responder's verdict, as the packets that tell it to the requester. */
 struct shca_reply {
 	struct shca_pkt run;
+	const struct shca_accessor *who;
 	struct shca_sge source;		/* of a READ's data */
 	struct shca_snapshot *snapshot;	/* of that data, if its key is for one use */
 	bool replay;			/* the request may be a stale duplicate */
@@ -75,6 +76,8 @@ struct shca_reply {
 
 struct shca_responder {
 	struct shca_engine engine;
+	struct shca_engine *runner;	/* that, or on the local link the sender's */
+	struct shca_accessor *who;	/* presents rkeys: the QP, or on XRC the message's SRQ */
 	u32 psn;			/* the one expected */
 	u32 msn;
 	u32 received;			/* bytes of the current message */
@@ -86,6 +89,7 @@ struct shca_responder {
 	bool has_wr;
 	bool flushing;
 	bool replying;
+	bool impatient;			/* a page is so slow that the requester is told to wait */
 	bool owes_data;			/* the last response of the last READ has never gone */
 	struct shca_rwr *wr;
 	struct shca_sge target;		/* of the current WRITE */
@@ -100,6 +104,16 @@ struct shca_responder {
 	struct shca_atomics *atomics;	/* NULL before the first */
 };
 
+/* An XRC domain. */
+struct shca_xrcd {
+	struct xarray srqs;		/* struct shca_rq, by number */
+};
+
+/*
+ * An XRC QP is one half of this. An initiator has a receive queue that stays
+ * empty. So is the send queue of a target, which has an @xrcd and no PD; its @rq
+ * and @recv_cq are those of the latest message's SRQ, or NULL.
+ */
 struct shca_qp {
 	struct shca_hca *hca;
 	struct shca_usage *usage;
@@ -117,6 +131,7 @@ struct shca_qp {
 	struct shca_rq *rq;		/* &own_rq, or a shared one */
 	struct shca_cq *send_cq;
 	struct shca_cq *recv_cq;
+	struct shca_xrcd *xrcd;
 
 	struct shca_requester requester;
 	struct shca_responder responder;
@@ -133,6 +148,11 @@ static inline bool shca_qp_has_srq(const struct shca_qp *qp)
 	return qp->rq != &qp->own_rq;
 }
 
+static inline bool shca_qp_is_reliable(const struct shca_qp *qp)
+{
+	return shca_service_is_reliable(qp->service);
+}
+
 /* Before RTS, a post to the send queue is refused. Later it runs, waits or is flushed. */
 static inline bool shca_qp_takes_sends(const struct shca_qp *qp)
 {
@@ -145,6 +165,7 @@ void shca_qp_init(struct shca_qp *qp, struct shca_pd *pd, struct shca_swr *swr,
 int shca_qp_modify(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to,
 		   const struct shca_qp_attr *attr);
 void shca_qp_shutdown(struct shca_qp *qp);
+void shca_qp_forget_srq(struct shca_qp *qp, const struct shca_rq *srq);
 int shca_qp_doorbell(struct shca_qp *qp, enum shca_host host);
 bool shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct shca_pkt *pkt);
 

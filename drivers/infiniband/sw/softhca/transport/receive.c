@@ -10,7 +10,11 @@
 #include "transport/snapshot.h"
 #include "wire/batch.h"
 
-#define NO_MEMORY_PAUSE_NS NSEC_PER_MSEC
+/*
+ * A request waits this long for a page, and then gets RNR NAKs. Those keep its
+ * sender from timing out, but would fail at once one that allows no such retry.
+ */
+#define PAGE_PATIENCE_NS (50 * NSEC_PER_MSEC)
 
 static bool is_plain_ack(const struct shca_reply *reply)
 {
@@ -23,6 +27,21 @@ static bool reply_is_urgent(const struct shca_responder *resp)
 	return resp->replying && !is_plain_ack(&resp->reply);
 }
 
+static bool waits_for_page(const struct shca_responder *resp)
+{
+	return resp->engine.stalled && !resp->impatient;
+}
+
+static void reply_fell_short(struct shca_qp *qp, bool faulted)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	if (faulted)
+		shca_respond_read_fault(qp, &resp->reply);
+	else if (resp->impatient && resp->reply.run.len)
+		shca_respond_not_ready(qp, &resp->reply, resp->reply.run.psn);
+}
+
 static void send_reply(struct shca_qp *qp)
 {
 	struct shca_responder *resp = &qp->responder;
@@ -32,9 +51,9 @@ static void send_reply(struct shca_qp *qp)
 	u32 sent;
 
 	if (err == -ENOMEM)
-		shca_engine_pause(&resp->engine, NO_MEMORY_PAUSE_NS);
+		shca_engine_pause(&resp->engine, SHCA_NO_MEMORY_PAUSE_NS);
 	else if (err)
-		shca_respond_read_fault(qp, &resp->reply);
+		reply_fell_short(qp, err == -EACCES);
 	if (err)
 		return;
 
@@ -49,8 +68,8 @@ static void send_reply(struct shca_qp *qp)
 		return;
 	}
 	shca_pkt_skip(&resp->reply.run, sent, qp->attr.mtu);
-	if (data.faulted)
-		shca_respond_read_fault(qp, &resp->reply);
+	if (sent < run.npkts)
+		reply_fell_short(qp, data.faulted);
 }
 
 static void drop_held(struct shca_responder *resp)
@@ -80,7 +99,7 @@ static bool comes_too_early(const struct shca_qp *qp, const struct shca_pkt *pkt
 	return resp->owes_data && !reply_is_urgent(resp) && shca_psn_diff(pkt->psn, resp->psn) >= 0;
 }
 
-/* Returns false if the current packet of @frame has to wait for the reply to go. */
+/* Returns false if the current packet of @frame has to wait for the reply to go, or a page. */
 static bool take_request(struct shca_qp *qp, struct shca_frame *frame)
 {
 	struct shca_responder *resp = &qp->responder;
@@ -88,6 +107,7 @@ static bool take_request(struct shca_qp *qp, struct shca_frame *frame)
 	struct shca_cursor payload;
 	struct shca_reply reply;
 	struct shca_route route;
+	u8 index = frame->index;
 	struct shca_pkt pkt;
 
 	shca_engine_charge(&resp->engine, 0);
@@ -101,14 +121,17 @@ static bool take_request(struct shca_qp *qp, struct shca_frame *frame)
 		return false;
 
 	if (shca_qp_verify(qp, &resp->engine, resp->psn, frame, &pkt, &payload) &&
-	    shca_respond(qp, &pkt, &payload, &reply, false)) {
+	    shca_respond(qp, &pkt, &payload, &reply, &resp->engine)) {
 		resp->reply = reply;
 		resp->replying = true;
 		/* It has gone back, so what we hold will come again. */
 		if (behind_reply)
 			drop_held(resp);
 	}
-	return true;
+	if (!waits_for_page(resp))
+		return true;
+	shca_batch_back_to(frame, index);
+	return false;
 }
 
 /* What is left of a batch is held too, ahead of all that came after it. */
@@ -142,7 +165,8 @@ static struct shca_frame *next_frame(struct shca_responder *resp)
 
 static bool can_reply(const struct shca_responder *resp)
 {
-	return resp->replying && !resp->engine.paused_until;
+	return resp->replying && !resp->engine.paused_until &&
+	       !(waits_for_page(resp) && resp->reply.run.len);
 }
 
 static bool can_reply_here(const struct shca_responder *resp)
@@ -157,7 +181,9 @@ static bool serve(struct shca_qp *qp)
 	struct shca_engine *engine = &resp->engine;
 	struct shca_frame *frame;
 
-	while (engine->budget > 0 && shca_responder_active(qp)) {
+	resp->impatient = engine->stalled && shca_qp_is_reliable(qp) &&
+			  shca_env_now() - engine->stalled_at >= PAGE_PATIENCE_NS;
+	while (engine->budget > 0 && shca_responder_active(qp) && !waits_for_page(resp)) {
 		frame = next_frame(resp);
 		if (frame)
 			handle_frame(qp, frame);
@@ -170,6 +196,11 @@ static bool serve(struct shca_qp *qp)
 	if (can_reply_here(resp) && shca_responder_active(qp))
 		send_reply(qp);
 
+	if (waits_for_page(resp)) {
+		if (shca_qp_is_reliable(qp))
+			shca_engine_wake_at(engine, engine->stalled_at + PAGE_PATIENCE_NS);
+		return can_reply(resp);
+	}
 	return can_reply(resp) || shca_inbox_has_frames(&engine->inbox) ||
 	       (resp->held_count && !reply_is_urgent(resp));
 }
@@ -179,7 +210,7 @@ static void drop_unfinished(struct shca_qp *qp)
 {
 	drop_held(&qp->responder);
 	shca_abandon_message(qp);
-	shca_snapshots_drop(qp);
+	shca_snapshots_drop(qp, NULL);
 }
 
 /* An SRQ's requests stay for its other QPs, but for the one that we had taken. */
@@ -237,6 +268,28 @@ void shca_responder_init(struct shca_qp *qp, struct shca_rwr *wr)
 	INIT_LIST_HEAD(&resp->held);
 	INIT_LIST_HEAD(&resp->snapshots);
 	resp->wr = wr;
+	resp->who = &qp->accessor;
+}
+
+/* A message that is on its way into @srq, or out of its PD, ends in an error. */
+void shca_responder_forget_srq(struct shca_qp *qp, const struct shca_rq *srq)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	lockdep_assert_held(&resp->engine.lock);
+
+	if (resp->replying && resp->reply.run.len && resp->reply.who == &srq->accessor) {
+		shca_respond_read_fault(qp, &resp->reply);
+		shca_env_wake(&resp->engine);
+	}
+	shca_snapshots_drop(qp, &srq->accessor);
+	if (qp->rq != srq)
+		return;
+	shca_abandon_message(qp);
+	resp->has_wr = false;
+	resp->who = &qp->accessor;
+	qp->rq = NULL;
+	qp->recv_cq = NULL;
 }
 
 void shca_responder_reset(struct shca_qp *qp)

@@ -83,6 +83,7 @@ static void describe(struct shca_qp *qp, struct shca_swr *wr, struct shca_pkt *r
 		.psn = qp->requester.next_psn & SHCA_PSN_MASK,
 		.npkts = 1,
 		.imm = wr->imm,
+		.srqn = wr->srqn,
 		.va = wr->remote_addr + offset,
 		.rkey = wr->rkey,
 		.dma_len = wr->len - offset,
@@ -157,7 +158,7 @@ static void advance(struct shca_qp *qp, struct shca_swr *wr, const struct shca_p
 		npkts = shca_packets_for(run->dma_len, qp->attr.mtu);
 	req->next_psn += npkts;
 	expect_answers_before(req, req->next_psn);
-	if (qp->service != SHCA_RC)
+	if (!shca_qp_is_reliable(qp))
 		req->unacked_psn = req->next_psn;
 	if (req->next_psn == shca_swr_end(wr))
 		req->next_wr = shca_flight_after(qp, wr);
@@ -239,9 +240,10 @@ static bool send_on_wire(struct shca_qp *qp, struct shca_swr *wr, const struct s
 			 struct shca_pkt *run, struct shca_cursor *payload)
 {
 	struct shca_requester *req = &qp->requester;
+	bool reliable = shca_qp_is_reliable(qp);
 	u32 sent;
 
-	if (qp->service == SHCA_RC) {
+	if (reliable) {
 		if (!fit_window(qp, wr, run))
 			return false;
 		if (run->npkts == 1)
@@ -250,10 +252,10 @@ static bool send_on_wire(struct shca_qp *qp, struct shca_swr *wr, const struct s
 			return false;
 	}
 	sent = shca_send_run(qp, &req->engine, path, run, payload);
-	if (qp->service == SHCA_RC && sent == run->npkts)
+	if (reliable && sent == run->npkts)
 		shca_recovery_sent(&req->recovery, req->next_psn + sent - 1);
 	/* Part of a batch that was refused may have gone. */
-	if (qp->service == SHCA_RC && req->engine.refusals)
+	if (reliable && req->engine.refusals)
 		expect_answers_before(req, req->next_psn + run->npkts);
 	advance(qp, wr, run, sent);
 	return true;
@@ -263,8 +265,7 @@ static bool send_on_wire(struct shca_qp *qp, struct shca_swr *wr, const struct s
  * A READ's data is taken a slice at a time. The rest is then asked for as after
  * a loss, by the same request from a later PSN.
  */
-static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer,
-			     const struct shca_reply *reply)
+static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer, struct shca_reply *reply)
 {
 	struct shca_requester *req = &qp->requester;
 	u32 unacked = req->unacked_psn;
@@ -278,9 +279,12 @@ static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer,
 	shca_response_handle(qp, &run, &data);
 	if (reply->snapshot && req->unacked_psn != unacked)
 		shca_snapshot_delivered(peer, reply, &run);
-	/* If the peer's key has just gone, asking again brings the NAK. */
-	if (req->unacked_psn != unacked || data.faulted)
+	if (data.faulted) {
+		shca_respond_read_fault(peer, reply);
+		shca_response_handle(qp, &reply->run, &data);
+	} else if (req->unacked_psn != unacked || req->engine.stalled) {
 		shca_flight_rewind(qp);
+	}
 }
 
 /* One copy, with no frame and no CRC. The verdict comes back at once. */
@@ -305,13 +309,26 @@ static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp
 	}
 
 	spin_lock(&peer->responder.engine.lock);
-	answered = shca_respond(peer, run, payload, &reply, true);
-	if (!payload->faulted)
+	answered = shca_respond(peer, run, payload, &reply, &req->engine);
+	if (!payload->faulted && !req->engine.stalled)
 		advance(qp, wr, run, run->npkts);
 	if (answered)
 		take_local_reply(qp, peer, &reply);
 	shca_engine_unlock(&peer->responder.engine);
 	return true;
+}
+
+/* A datagram's sender has other peers too, so one that may wait for a page gets a frame. */
+static bool may_keep_waiting(struct shca_qp *peer)
+{
+	bool paged;
+
+	if (!peer || peer->service != SHCA_UD || !READ_ONCE(peer->hca->has_paged))
+		return false;
+	spin_lock(&peer->responder.engine.lock);
+	paged = shca_responder_active(peer) && READ_ONCE(peer->rq->accessor.pd->has_paged);
+	shca_engine_unlock(&peer->responder.engine);
+	return paged;
 }
 
 static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
@@ -333,7 +350,7 @@ static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
 	shca_pkt_trim(&run, shca_engine_packets(engine, qp->attr.mtu), qp->attr.mtu);
 
 	engine->local = shca_env_local_peer(qp->hca, path, run.dest_qpn, &peer, &run.vlan);
-	if (engine->local)
+	if (engine->local && !may_keep_waiting(peer))
 		sent = send_locally(qp, wr, peer, &run, &payload);
 	else
 		sent = send_on_wire(qp, wr, path, &run, &payload);

@@ -2,6 +2,7 @@
 /* The responder's entry: which requests run, and what their sender is told (IBA 9.7, 9.8). */
 #include "transport/responder.h"
 #include "transport/snapshot.h"
+#include "transport/ticket.h"
 
 /* How each fatal outcome is reported: to the peer, and by a completion or else an event. */
 static const struct {
@@ -29,7 +30,7 @@ static void fail(struct shca_qp *qp, enum shca_outcome outcome)
 static void acknowledge(struct shca_qp *qp, struct shca_reply *reply, u32 psn, u8 syndrome)
 {
 	reply->run = (struct shca_pkt) {
-		.service = SHCA_RC,
+		.service = qp->service,
 		.verb = SHCA_ACK,
 		.flags = SHCA_ONLY,
 		.syndrome = syndrome,
@@ -79,10 +80,20 @@ static void refuse(struct shca_qp *qp, struct shca_reply *reply, u32 psn,
 	acknowledge(qp, reply, psn, failures[outcome].nak);
 }
 
-/* The key of a READ has gone while @reply was being sent. Turn the rest into a NAK. */
+/* A READ's key or memory has gone while @reply was being sent. Turn the rest into a NAK. */
 void shca_respond_read_fault(struct shca_qp *qp, struct shca_reply *reply)
 {
+	if (reply->snapshot)
+		shca_ticket_cut_off(qp, reply->who, reply->source.key);
 	refuse(qp, reply, reply->run.psn, SHCA_BAD_RKEY);
+}
+
+/* Make @reply ask for @psn again, later. */
+void shca_respond_not_ready(struct shca_qp *qp, struct shca_reply *reply, u32 psn)
+{
+	if (psn == qp->responder.psn)
+		qp->responder.nak_sent = true;
+	acknowledge(qp, reply, psn, SHCA_AETH_RNR | qp->attr.min_rnr_timer);
 }
 
 /* The latest atomics, since a duplicate gets the original answer. */
@@ -227,10 +238,14 @@ static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 		break;
 	case SHCA_UNREADABLE:
 		return false;
+	case SHCA_STALLED:
+		if (resp->runner != &resp->engine || !resp->impatient)
+			return false;
+		shca_respond_not_ready(qp, reply, run->psn);
+		return true;
 	case SHCA_NOT_READY:
 		shca_count(qp->hca, SHCA_OUT_OF_BUFFER);
-		resp->nak_sent = true;
-		acknowledge(qp, reply, run->psn, SHCA_AETH_RNR | qp->attr.min_rnr_timer);
+		shca_respond_not_ready(qp, reply, run->psn);
 		return true;
 	default:
 		refuse(qp, reply, run->psn, outcome);
@@ -277,12 +292,13 @@ static void receive_unreliably(struct shca_qp *qp, const struct shca_pkt *run,
 	struct shca_responder *resp = &qp->responder;
 	enum shca_outcome outcome;
 
-	if (run->flags & SHCA_FIRST || run->psn != resp->psn)
+	if ((run->flags & SHCA_FIRST && resp->verb != SHCA_NO_VERB) || run->psn != resp->psn)
 		shca_abandon_message(qp);
-	WRITE_ONCE(resp->psn, (run->psn + run->npkts) & SHCA_PSN_MASK);
 
 	outcome = shca_execute(qp, run, payload, unused);
-	if (outcome == SHCA_DONE)
+	WRITE_ONCE(resp->psn,
+		   (run->psn + (outcome == SHCA_STALLED ? 0 : run->npkts)) & SHCA_PSN_MASK);
+	if (outcome == SHCA_DONE || outcome == SHCA_STALLED)
 		return;
 
 	shca_abandon_message(qp);
@@ -296,13 +312,14 @@ static void receive_unreliably(struct shca_qp *qp, const struct shca_pkt *run,
 
 /*
  * The one entry of the responder, for both links. Returns whether @reply has to
- * reach the requester. If @payload faults, it is as if @run had been lost.
+ * reach the requester. If @payload faults, it is as if @run had been lost. If
+ * @runner, the engine whose slice this is, stalls, then @run has to come again.
  */
 bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cursor *payload,
-		  struct shca_reply *reply, bool local)
+		  struct shca_reply *reply, struct shca_engine *runner)
 {
 	struct shca_responder *resp = &qp->responder;
-	bool answered;
+	bool answered, local = runner != &resp->engine;
 
 	lockdep_assert_held(&resp->engine.lock);
 
@@ -319,7 +336,9 @@ bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cu
 			shca_env_qp_event(qp, IB_EVENT_COMM_EST);
 	}
 
-	if (qp->service != SHCA_RC) {
+	resp->runner = runner;
+	reply->who = NULL;
+	if (!shca_qp_is_reliable(qp)) {
 		receive_unreliably(qp, run, payload, reply);
 		return false;
 	}

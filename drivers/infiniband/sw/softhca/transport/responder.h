@@ -9,6 +9,7 @@
 enum shca_outcome {
 	SHCA_DONE,
 	SHCA_UNREADABLE,	/* the sender's own key faulted, on the local link */
+	SHCA_STALLED,		/* the engine that runs it waits for a page */
 	SHCA_NOT_READY,
 	SHCA_INVALID,
 	SHCA_BAD_RKEY,
@@ -21,11 +22,13 @@ enum shca_outcome {
 /* receive.c: the engine */
 void shca_responder_init(struct shca_qp *qp, struct shca_rwr *wr);
 void shca_responder_reset(struct shca_qp *qp);
+void shca_responder_forget_srq(struct shca_qp *qp, const struct shca_rq *srq);
 
 /* respond.c: sequence and verdicts */
 bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cursor *payload,
-		  struct shca_reply *reply, bool local);
+		  struct shca_reply *reply, struct shca_engine *runner);
 void shca_respond_read_fault(struct shca_qp *qp, struct shca_reply *reply);
+void shca_respond_not_ready(struct shca_qp *qp, struct shca_reply *reply, u32 psn);
 
 /* execute.c: the operations */
 enum shca_outcome shca_execute(struct shca_qp *qp, const struct shca_pkt *run,

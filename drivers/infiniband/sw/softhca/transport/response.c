@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What an RC requester makes of responses, and of their absence (IBA 9.7.5, 9.7.6). */
+/* What a reliable requester makes of responses, and of their absence (IBA 9.7.5, 9.7.6). */
 #include "transport/requester.h"
 
 #define RNR_RETRY_FOR_EVER 7
@@ -175,6 +175,7 @@ static void handle_answer(struct shca_qp *qp, const struct shca_pkt *run,
 	u32 offset = (qp->requester.unacked_psn - wr->psn) * qp->attr.mtu;
 	struct shca_cursor to = shca_cursor_keyed(&qp->accessor, IB_ACCESS_LOCAL_WRITE, wr->sge,
 						  offset);
+	struct shca_engine *engine = &qp->requester.engine;
 	u64 value = run->value;
 	struct shca_cursor original = shca_cursor_plain(&value, 0);
 	bool placed;
@@ -184,9 +185,9 @@ static void handle_answer(struct shca_qp *qp, const struct shca_pkt *run,
 		return;
 	}
 	if (run->verb == SHCA_ATOMIC_ACK)
-		placed = shca_copy(&to, &original, sizeof(value));
+		placed = shca_engine_copy(engine, &to, &original, sizeof(value));
 	else
-		placed = shca_copy(&to, payload, run->len);
+		placed = shca_engine_copy(engine, &to, payload, run->len);
 
 	if (placed)
 		progress(qp, run->npkts);

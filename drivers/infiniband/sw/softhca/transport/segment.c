@@ -39,18 +39,27 @@ static bool counts_as_sent(struct shca_outbox *box, u32 count, enum shca_tx_resu
 	return false;
 }
 
-/* Only RC is batched: the stack may drop part of a batch, and doesn't say which. */
+/* Only what is reliable is batched: the stack may drop part of a batch, and doesn't say which. */
+static u32 packets_allowed(struct shca_outbox *box, u32 size, u32 expected)
+{
+	struct shca_engine *engine = box->engine;
+
+	if (engine->local)
+		return 1;
+	return shca_env_xmit_room(box->qp, engine, box->path, size,
+				  shca_qp_is_reliable(box->qp) ?
+				  min_t(u32, expected, engine->batch_max) : 1);
+}
+
 static bool find_room(struct shca_outbox *box, u32 size, u32 expected)
 {
 	u32 headers = shca_ip_len(box->path->route.ipv4);
 
-	box->room = shca_env_xmit_room(box->qp, box->engine, box->path, size);
+	box->room = packets_allowed(box, size, expected);
 	if (!box->room) {
 		shca_engine_pause(box->engine, OVERTAKE_PAUSE_NS);
 		return false;
 	}
-	box->room = min3(box->room, expected,
-			 box->qp->service == SHCA_RC ? (u32)box->engine->batch_max : 1U);
 
 	/* A batch takes contiguous pages, which may be short when single ones are not. */
 	for (;;) {
@@ -72,7 +81,7 @@ bool shca_outbox_takes(const struct shca_outbox *box, const struct shca_pkt *pkt
 /*
  * Add @pkt, which @box takes, and up to @count in all that are like it. A new
  * frame gets room for @expected. Returns how many were added: if none, either
- * @payload has faulted or the engine is paused.
+ * @payload has faulted, or the engine is paused or stalled.
  */
 u32 shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt, u32 count,
 		    struct shca_cursor *payload, u32 expected)
@@ -93,7 +102,7 @@ u32 shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt, u32 cou
 	shca_engine_charge(box->engine, count * pkt->len);
 
 	body = shca_cursor_pieces(shca_batch_begin(box->frame, pkt, size, count), pkt->len, size);
-	if (shca_copy(&body, payload, count * pkt->len)) {
+	if (shca_engine_copy(box->engine, &body, payload, count * pkt->len)) {
 		shca_batch_end(box->frame, size, count);
 		box->count += count;
 		return count;
@@ -103,6 +112,25 @@ u32 shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt, u32 cou
 		box->frame = NULL;
 	}
 	return 0;
+}
+
+/* The local link, for what can't go in one copy. Takes over @frame if the link reaches its QP. */
+static bool hand_over(struct shca_outbox *box, struct shca_frame *frame)
+{
+	struct shca_hca *hca = box->qp->hca;
+	struct shca_route route;
+	struct shca_qp *peer;
+	struct shca_pkt pkt;
+
+	if (!shca_pkt_parse(frame, &route, &pkt) ||
+	    !shca_env_local_peer(hca, box->path, pkt.dest_qpn, &peer, &frame->vlan))
+		return false;
+	shca_count(hca, SHCA_LOCAL_REQUESTS);
+	if (!peer)
+		shca_count(hca, SHCA_RX_DROPPED);
+	if (!peer || !shca_qp_deliver(peer, frame, &pkt))
+		shca_env_frame_free(frame);
+	return true;
 }
 
 /* Empties @box. Returns false, with the engine paused, if its packets have to be added again. */
@@ -116,6 +144,8 @@ bool shca_outbox_send(struct shca_outbox *box)
 	box->frame = NULL;
 	box->count = 0;
 	shca_batch_close(frame, &box->path->route);
+	if (box->engine->local && hand_over(box, frame))
+		return true;
 	return counts_as_sent(box, count, shca_env_xmit(box->qp, box->engine, box->path, frame));
 }
 
@@ -135,7 +165,7 @@ static u32 packets_alike(const struct shca_pkt *rest)
 
 /*
  * Returns how many packets of @run are gone. If not all, either @payload has
- * faulted or @engine is paused.
+ * faulted, or @engine is paused or stalled.
  */
 u32 shca_send_run(struct shca_qp *qp, struct shca_engine *engine, const struct shca_path *path,
 		  const struct shca_pkt *run, struct shca_cursor *payload)

@@ -3,9 +3,11 @@
 #include "transport/requester.h"
 #include "wire/batch.h"
 
-static void take_response(struct shca_qp *qp, struct shca_frame *frame)
+/* Returns whether @frame has more to take. A response that stalls is taken again. */
+static bool take_response(struct shca_qp *qp, struct shca_frame *frame)
 {
 	struct shca_requester *req = &qp->requester;
+	u8 index = frame->index;
 	struct shca_cursor payload;
 	struct shca_route route;
 	struct shca_pkt run;
@@ -14,6 +16,10 @@ static void take_response(struct shca_qp *qp, struct shca_frame *frame)
 	if (shca_qp_parse(qp, frame, &route, &run, &payload) &&
 	    shca_qp_verify(qp, &req->engine, req->unacked_psn, frame, &run, &payload))
 		shca_response_handle(qp, &run, &payload);
+	if (!req->engine.stalled)
+		return shca_batch_next(frame);
+	shca_batch_back_to(frame, index);
+	return true;
 }
 
 static void take_responses(struct shca_qp *qp)
@@ -22,11 +28,10 @@ static void take_responses(struct shca_qp *qp)
 	struct shca_frame *frame;
 	bool more;
 
-	while (engine->budget > 0 && (frame = shca_inbox_pop(&engine->inbox))) {
+	while (engine->budget > 0 && !engine->stalled && (frame = shca_inbox_pop(&engine->inbox))) {
 		do {
-			take_response(qp, frame);
-			more = shca_batch_next(frame);
-		} while (more && engine->budget > 0);
+			more = take_response(qp, frame);
+		} while (more && engine->budget > 0 && !engine->stalled);
 
 		if (more)
 			shca_inbox_put_back(&engine->inbox, frame);
@@ -35,12 +40,12 @@ static void take_responses(struct shca_qp *qp)
 	}
 }
 
-/* Returns false if what is left has to wait for a response, a timer or a new state. */
+/* Returns false if what is left has to wait for a response, a timer, a page or a new state. */
 static bool issue_requests(struct shca_qp *qp)
 {
 	struct shca_requester *req = &qp->requester;
 
-	while (shca_requester_active(qp) && !req->engine.paused_until) {
+	while (shca_requester_active(qp) && !req->engine.paused_until && !req->engine.stalled) {
 		if (!req->next_wr && shca_qp_state(qp) == IB_QPS_SQD)
 			return false;
 		if (shca_engine_is_brief(&req->engine) || req->engine.budget <= 0 ||
@@ -73,6 +78,11 @@ static void await_responses(struct shca_qp *qp)
 			shca_env_qp_event(qp, IB_EVENT_SQ_DRAINED);
 	}
 
+	/* The wait for a page is not the peer's fault. */
+	if (req->engine.stalled) {
+		shca_recovery_stop(&req->recovery);
+		return;
+	}
 	/* A run that back-pressure has cut short has not yet asked for its ACK. */
 	if (req->next_psn == req->unacked_psn || req->engine.paused_until ||
 	    (shca_engine_is_brief(&req->engine) && req->next_wr))
@@ -126,7 +136,7 @@ static bool send_slice(struct shca_engine *engine)
 	}
 
 	take_responses(qp);
-	if (engine->expired && shca_requester_active(qp))
+	if (engine->expired && shca_requester_active(qp) && !engine->stalled)
 		shca_response_overdue(qp);
 	if (engine->host == SHCA_POSTER && shca_qp_state(qp) == IB_QPS_RTS)
 		shca_stream_doorbell(qp);
@@ -139,7 +149,8 @@ static bool send_slice(struct shca_engine *engine)
 	if (shca_requester_active(qp)) {
 		await_responses(qp);
 		shca_flight_tidy(qp);
-		return has_more_to_send(qp, unblocked) || shca_inbox_has_frames(&engine->inbox);
+		return has_more_to_send(qp, unblocked) ||
+		       (shca_inbox_has_frames(&engine->inbox) && !engine->stalled);
 	}
 	shca_inbox_purge(&engine->inbox);
 	flush(qp);

@@ -20,6 +20,7 @@
 
 struct shca_snapshot {
 	struct list_head node;
+	const struct shca_accessor *who;
 	struct shca_sge source;
 	u32 psn;
 	u32 serial;	/* among the QP's READs and atomics */
@@ -47,7 +48,7 @@ static void drop(struct shca_qp *qp, struct shca_snapshot *snapshot)
 {
 	u32 shelf, i;
 
-	shca_ticket_cut_off(qp, snapshot->source.key);
+	shca_ticket_cut_off(qp, snapshot->who, snapshot->source.key);
 	for (shelf = 0; shelf < SHELVES; shelf++) {
 		if (!snapshot->shelves[shelf])
 			continue;
@@ -68,11 +69,12 @@ enum shca_outcome shca_snapshot_begin(struct shca_qp *qp, const struct shca_pkt 
 
 	if (!snapshot)
 		return SHCA_NOT_READY;
-	if (!shca_ticket_claim(qp, read->rkey, &claimed)) {
+	if (!shca_ticket_claim(qp, reply->who, read->rkey, &claimed)) {
 		shca_env_free(snapshot);
 		return SHCA_BAD_RKEY;
 	}
 	*snapshot = (struct shca_snapshot) {
+		.who = reply->who,
 		.source = reply->source,
 		.psn = read->psn,
 		.serial = qp->responder.reads_and_atomics,
@@ -83,7 +85,8 @@ enum shca_outcome shca_snapshot_begin(struct shca_qp *qp, const struct shca_pkt 
 }
 
 /* The snapshot of the READ of which the duplicate @read is a part, if it has one. */
-struct shca_snapshot *shca_snapshot_find(struct shca_qp *qp, const struct shca_pkt *read)
+struct shca_snapshot *shca_snapshot_find(struct shca_qp *qp, const struct shca_accessor *who,
+					 const struct shca_pkt *read)
 {
 	struct shca_snapshot *snapshot;
 
@@ -91,8 +94,9 @@ struct shca_snapshot *shca_snapshot_find(struct shca_qp *qp, const struct shca_p
 		const struct shca_sge *source = &snapshot->source;
 		u64 offset = (u64)((read->psn - snapshot->psn) & SHCA_PSN_MASK) * qp->attr.mtu;
 
-		if (source->key == read->rkey && read->va == source->addr + offset &&
-		    read->dma_len && offset + read->dma_len <= source->length)
+		if (snapshot->who == who && source->key == read->rkey &&
+		    read->va == source->addr + offset && read->dma_len &&
+		    offset + read->dma_len <= source->length)
 			return snapshot;
 	}
 	return NULL;
@@ -114,7 +118,7 @@ enum shca_outcome shca_snapshot_alone(struct shca_qp *qp, const struct shca_repl
 {
 	if (block_at(reply->snapshot, snapshot_offset(reply)))
 		return SHCA_DONE;
-	shca_ticket_cut_off(qp, reply->snapshot->source.key);
+	shca_ticket_cut_off(qp, reply->who, reply->snapshot->source.key);
 	return SHCA_BAD_RKEY;
 }
 
@@ -132,7 +136,10 @@ static u8 **slot_for(struct shca_qp *qp, struct shca_snapshot *snapshot, u32 blo
 	return &(*shelf)[block % SHELF_BLOCKS];
 }
 
-/* See to it that the next block of @reply has its copy. -EACCES if the key has ended. */
+/*
+ * See to it that the next block of @reply has its copy. -EACCES if it never will,
+ * and -EAGAIN if the engine is stalled.
+ */
 int shca_snapshot_take(struct shca_qp *qp, const struct shca_reply *reply)
 {
 	struct shca_snapshot *snapshot = reply->snapshot;
@@ -150,15 +157,16 @@ int shca_snapshot_take(struct shca_qp *qp, const struct shca_reply *reply)
 		return -ENOMEM;
 	snapshot->hunger = 0;
 
-	from = shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_READ, &snapshot->source, start);
-	if (!to.buf || !shca_copy(&to, &from, len)) {
-		shca_env_free(to.buf);
-		shca_ticket_cut_off(qp, snapshot->source.key);
+	from = shca_cursor_keyed(snapshot->who, IB_ACCESS_REMOTE_READ, &snapshot->source, start);
+	if (!to.buf)
 		return -EACCES;
+	if (!shca_engine_copy(&qp->responder.engine, &to, &from, len)) {
+		shca_env_free(to.buf);
+		return from.faulted ? -EACCES : -EAGAIN;
 	}
 	*slot = to.buf;
 	if (start + len == snapshot->source.length)
-		shca_ticket_spend(qp, snapshot->source.key, snapshot->source.length);
+		shca_ticket_spend(qp, snapshot->who, snapshot->source.key, snapshot->source.length);
 	return 0;
 }
 
@@ -170,7 +178,7 @@ struct shca_cursor shca_reply_data(struct shca_qp *qp, const struct shca_reply *
 	u8 *block = reply->snapshot ? block_at(reply->snapshot, offset) : NULL;
 
 	if (!block)
-		return shca_cursor_keyed(&qp->accessor, IB_ACCESS_REMOTE_READ, &reply->source,
+		return shca_cursor_keyed(reply->who, IB_ACCESS_REMOTE_READ, &reply->source,
 					 reply_offset(reply));
 	offset %= BLOCK_BYTES;
 	shca_pkt_trim(run, (BLOCK_BYTES - offset) / qp->attr.mtu, qp->attr.mtu);
@@ -185,7 +193,7 @@ void shca_snapshot_delivered(struct shca_qp *qp, const struct shca_reply *reply,
 
 	if (snapshot_offset(reply) + run->len < snapshot->source.length)
 		return;
-	shca_ticket_spend(qp, snapshot->source.key, snapshot->source.length);
+	shca_ticket_spend(qp, snapshot->who, snapshot->source.key, snapshot->source.length);
 	drop(qp, snapshot);
 }
 
@@ -206,10 +214,12 @@ void shca_snapshots_age(struct shca_qp *qp)
 	}
 }
 
-void shca_snapshots_drop(struct shca_qp *qp)
+/* Those that read through @who, or with NULL, all. */
+void shca_snapshots_drop(struct shca_qp *qp, const struct shca_accessor *who)
 {
 	struct shca_snapshot *snapshot, *next;
 
 	list_for_each_entry_safe(snapshot, next, &qp->responder.snapshots, node)
-		drop(qp, snapshot);
+		if (!who || snapshot->who == who)
+			drop(qp, snapshot);
 }

@@ -73,7 +73,7 @@ static bool is_far_ahead(struct shca_qp *qp, struct shca_stream *stream)
 }
 
 /*
- * For each doorbell, under the send engine's lock. Only on RC: programs count on
+ * For each doorbell, under the send engine's lock. Only if reliable: programs count on
  * a datagram having left when its post returns.
  */
 void shca_stream_doorbell(struct shca_qp *qp)
@@ -81,7 +81,7 @@ void shca_stream_doorbell(struct shca_qp *qp)
 	struct shca_requester *req = &qp->requester;
 	struct shca_stream *stream = &req->stream;
 
-	if (qp->service != SHCA_RC || req->engine.paused_until)
+	if (!shca_qp_is_reliable(qp) || req->engine.paused_until)
 		return;
 	/* The stock provider rings regardless. Its first doorbell after the pause does the work. */
 	if (stream->handed && stream->handed_at == req->taken)

@@ -247,9 +247,9 @@ void shca_ticket_retire(struct shca_ticket *ticket)
 }
 
 /* False for a key that has ended, which the next copy through it finds out. */
-bool shca_ticket_is_for_one_use(struct shca_qp *qp, u32 value)
+bool shca_ticket_is_for_one_use(const struct shca_accessor *who, u32 value)
 {
-	struct shca_pd *pd = qp->accessor.pd;
+	struct shca_pd *pd = who->pd;
 	struct shca_ticket *ticket;
 	bool once;
 
@@ -265,11 +265,12 @@ bool shca_ticket_is_for_one_use(struct shca_qp *qp, u32 value)
 /*
  * A request has passed its checks. Returns false if the key has ended since, or
  * another request has it. If *@claimed is set, it is a use-once key, and serves
- * only @qp until that calls one of the two functions below.
+ * only @qp until that calls one of the three functions below.
  */
-bool shca_ticket_claim(struct shca_qp *qp, u32 value, bool *claimed)
+bool shca_ticket_claim(struct shca_qp *qp, const struct shca_accessor *who, u32 value,
+		       bool *claimed)
 {
-	struct shca_pd *pd = qp->accessor.pd;
+	struct shca_pd *pd = who->pd;
 	struct shca_ticket *ticket;
 	bool usable;
 
@@ -282,35 +283,46 @@ bool shca_ticket_claim(struct shca_qp *qp, u32 value, bool *claimed)
 	usable = ticket && !ticket->claimant;
 	if (usable && ticket->once) {
 		ticket->claimant = qp->qpn;
-		WRITE_ONCE(ticket->key.bound_by, &qp->accessor);
+		WRITE_ONCE(ticket->key.bound_by, who);
 		*claimed = true;
 	}
 	spin_unlock(&pd->lock);
 	return usable;
 }
 
-/* Its lease or its owner may have ended the key meanwhile. */
-static void end_claim(struct shca_qp *qp, u32 value, enum softhca_key_end how, u32 byte_len)
+/* Its lease or its owner may have ended the key meanwhile. With no @how, the key lives on. */
+static void end_claim(struct shca_qp *qp, struct shca_pd *pd, u32 value, enum softhca_key_end how,
+		      u32 byte_len)
 {
-	struct shca_pd *pd = qp->accessor.pd;
 	struct shca_ticket *ticket;
 
 	/* A QP that is being reset is in no slice. */
 	rcu_read_lock();
 	spin_lock(&pd->lock);
 	ticket = to_ticket(shca_key_find_valid(pd, value));
-	if (ticket && ticket->key.bound_by == &qp->accessor)
-		end(ticket, how, byte_len);
+	if (ticket && ticket->claimant == qp->qpn) {
+		if (how)
+			end(ticket, how, byte_len);
+		ticket->claimant = 0;
+		WRITE_ONCE(ticket->key.bound_by, NULL);
+	}
 	spin_unlock(&pd->lock);
 	rcu_read_unlock();
 }
 
-void shca_ticket_spend(struct shca_qp *qp, u32 value, u32 byte_len)
+/* The request has touched nothing, and will come again. */
+void shca_ticket_unclaim(struct shca_qp *qp, const struct shca_accessor *who, u32 value)
 {
-	end_claim(qp, value, SOFTHCA_KEY_USED, byte_len);
+	end_claim(qp, who->pd, value, 0, 0);
 }
 
-void shca_ticket_cut_off(struct shca_qp *qp, u32 value)
+void shca_ticket_spend(struct shca_qp *qp, const struct shca_accessor *who, u32 value,
+		       u32 byte_len)
 {
-	end_claim(qp, value, SOFTHCA_KEY_CUT_OFF, 0);
+	end_claim(qp, who->pd, value, SOFTHCA_KEY_USED, byte_len);
+}
+
+void shca_ticket_cut_off(struct shca_qp *qp, const struct shca_accessor *who, u32 value)
+{
+	end_claim(qp, who->pd, value, SOFTHCA_KEY_CUT_OFF, 0);
 }

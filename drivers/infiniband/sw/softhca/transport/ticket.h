@@ -38,9 +38,12 @@ void shca_ticket_expire(struct shca_ticket *ticket);
 void shca_ticket_retire(struct shca_ticket *ticket);
 
 /* For the responder, which passes any rkey. */
-bool shca_ticket_is_for_one_use(struct shca_qp *qp, u32 value);
-bool shca_ticket_claim(struct shca_qp *qp, u32 value, bool *claimed);
-void shca_ticket_spend(struct shca_qp *qp, u32 value, u32 byte_len);
-void shca_ticket_cut_off(struct shca_qp *qp, u32 value);
+bool shca_ticket_is_for_one_use(const struct shca_accessor *who, u32 value);
+bool shca_ticket_claim(struct shca_qp *qp, const struct shca_accessor *who, u32 value,
+		       bool *claimed);
+void shca_ticket_unclaim(struct shca_qp *qp, const struct shca_accessor *who, u32 value);
+void shca_ticket_spend(struct shca_qp *qp, const struct shca_accessor *who, u32 value,
+		       u32 byte_len);
+void shca_ticket_cut_off(struct shca_qp *qp, const struct shca_accessor *who, u32 value);
 
 #endif /* SHCA_TRANSPORT_TICKET_H */

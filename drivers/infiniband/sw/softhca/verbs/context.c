@@ -18,6 +18,15 @@ int shca_udata_check(struct ib_udata *udata, size_t known_in, size_t min_out)
 	return 0;
 }
 
+/* Likewise, and copy those bytes to @cmd, which was zeroed. */
+int shca_udata_command(struct ib_udata *udata, void *cmd, size_t known_in, size_t min_out)
+{
+	if (!udata)
+		return 0;
+	return shca_udata_check(udata, known_in, min_out) ?:
+	       ib_copy_from_udata(cmd, udata, min(known_in, udata->inlen));
+}
+
 /* An older provider gets as much as it asks for, and a newer one zeroes for the rest. */
 int shca_udata_respond(struct ib_udata *udata, const void *resp, size_t size)
 {
@@ -33,6 +42,23 @@ struct shca_ring_table *shca_udata_rings(struct ib_udata *udata)
 	return udata ? &rdma_udata_to_drv_context(udata, struct shca_context, ibctx)->rings : NULL;
 }
 
+/* Set @ring up to hold at least @entries: in @buffer if the provider names one. */
+struct shca_ringmem *shca_ring_create(struct ib_udata *udata, struct shca_account *account,
+				      const struct softhca_ring_buffer *buffer,
+				      struct shca_ring *ring, u32 entries, size_t entry_size)
+{
+	size_t size = shca_ring_plan(ring, entries, entry_size);
+	struct shca_ringmem *mem;
+
+	if (udata && buffer->size)
+		mem = shca_ringmem_borrow(account, buffer, size);
+	else
+		mem = shca_ringmem_create(shca_udata_rings(udata), size);
+	if (!IS_ERR(mem))
+		shca_ring_init(ring, mem->addr);
+	return mem;
+}
+
 int shca_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata)
 {
 	struct shca_context *context = to_context(ibctx);
@@ -40,8 +66,7 @@ int shca_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata)
 	struct softhca_alloc_context_cmd cmd = {};
 	int err;
 
-	err = shca_udata_check(udata, sizeof(cmd.flags), 0) ?:
-	      ib_copy_from_udata(&cmd, udata, min(sizeof(cmd.flags), udata->inlen));
+	err = shca_udata_command(udata, &cmd, sizeof(cmd.flags), 0);
 	if (err)
 		return err;
 	if (cmd.flags & ~SOFTHCA_CONTEXT_NO_WORKER)

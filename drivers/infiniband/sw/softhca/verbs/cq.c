@@ -9,33 +9,49 @@ static int respond(struct ib_udata *udata, const struct shca_ringmem *mem)
 	return shca_udata_respond(udata, &resp, sizeof(resp));
 }
 
-static int check_size(u32 cqe, struct ib_udata *udata)
+static int check_size(u32 cqe, struct ib_udata *udata, struct softhca_create_cq_cmd *cmd)
 {
 	if (!cqe || cqe > SHCA_MAX_CQE)
 		return -EINVAL;
-	return shca_udata_check(udata, 0, sizeof(struct rxe_create_cq_resp));
+	return shca_udata_command(udata, cmd, sizeof(cmd->ring), sizeof(struct rxe_create_cq_resp));
+}
+
+static enum hrtimer_restart moderation_timer(struct hrtimer *timer)
+{
+	shca_cq_expire(&container_of(timer, struct shca_vcq, moderation)->cq);
+	return HRTIMER_NORESTART;
+}
+
+void shca_env_set_moderation(struct shca_cq *cq, u64 when)
+{
+	hrtimer_start(&container_of(cq, struct shca_vcq, cq)->moderation, ns_to_ktime(when),
+		      HRTIMER_MODE_ABS_SOFT);
 }
 
 int shca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		   struct uverbs_attr_bundle *attrs)
 {
 	struct ib_udata *udata = attrs ? &attrs->driver_udata : NULL;
+	bool can_stamp = udata && to_device(ibcq->device)->face == SHCA_FACE_NATIVE;
+	struct softhca_create_cq_cmd cmd = {};
 	struct shca_vcq *vcq = to_vcq(ibcq);
 	int err;
 
-	if (attr->flags)
+	if (attr->flags & ~(can_stamp ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
 		return -EOPNOTSUPP;
-	err = check_size(attr->cqe, udata) ?:
+	err = check_size(attr->cqe, udata, &cmd) ?:
 	      shca_quota_take(ibcq->device, SHCA_OBJ_CQ, udata, &vcq->account);
 	if (err)
 		return err;
 
 	mutex_init(&vcq->resize_lock);
+	hrtimer_setup(&vcq->moderation, moderation_timer, CLOCK_MONOTONIC, HRTIMER_MODE_ABS_SOFT);
 	shca_unread_init(&vcq->unread, vcq->account, ibcq->uobject, SHCA_EVENTS_COMPLETION);
 	shca_cq_init(&vcq->cq, udata, ibcq);
-	vcq->mem = shca_ringmem_create(shca_udata_rings(udata), &vcq->cq.ring, attr->cqe,
-				       shca_cqe_size(udata));
-	err = vcq->mem ? respond(udata, vcq->mem) : -ENOMEM;
+	vcq->cq.stamps = attr->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
+	vcq->mem = shca_ring_create(udata, vcq->account, &cmd.ring, &vcq->cq.ring, attr->cqe,
+				    shca_cqe_size(udata));
+	err = PTR_ERR_OR_ZERO(vcq->mem) ?: respond(udata, vcq->mem);
 	if (err) {
 		shca_destroy_cq(ibcq, udata);
 		return err;
@@ -44,11 +60,18 @@ int shca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	return 0;
 }
 
+int shca_modify_cq(struct ib_cq *ibcq, u16 count, u16 period)
+{
+	shca_cq_moderate(&to_vcq(ibcq)->cq, count, period);
+	return 0;
+}
+
 /* Only the engines of its QPs fill a CQ, and ib_core has seen to it that there are none. */
 int shca_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 {
 	struct shca_vcq *vcq = to_vcq(ibcq);
 
+	hrtimer_cancel(&vcq->moderation);
 	shca_ringmem_destroy(vcq->mem);
 	mutex_destroy(&vcq->resize_lock);
 	shca_unread_destroy(&vcq->unread);
@@ -58,6 +81,7 @@ int shca_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata)
 
 int shca_resize_cq(struct ib_cq *ibcq, shca_resize_t cqe, struct ib_udata *udata)
 {
+	struct softhca_create_cq_cmd cmd = {};
 	struct shca_vcq *vcq = to_vcq(ibcq);
 	struct shca_ringmem *mem;
 	struct shca_ring ring;
@@ -65,12 +89,12 @@ int shca_resize_cq(struct ib_cq *ibcq, shca_resize_t cqe, struct ib_udata *udata
 
 	if (!udata)
 		return -EOPNOTSUPP;
-	err = check_size(cqe, udata);
+	err = check_size(cqe, udata, &cmd);
 	if (err)
 		return err;
-	mem = shca_ringmem_create(shca_udata_rings(udata), &ring, cqe, shca_cqe_size(true));
-	if (!mem)
-		return -ENOMEM;
+	mem = shca_ring_create(udata, vcq->account, &cmd.ring, &ring, cqe, shca_cqe_size(true));
+	if (IS_ERR(mem))
+		return PTR_ERR(mem);
 
 	/* The response goes first, so that nothing can fail once the rings are swapped. */
 	mutex_lock(&vcq->resize_lock);

@@ -4,52 +4,49 @@
 
 #include "verbs/verbs.h"
 
+static struct shca_port *port_of(struct device *device)
+{
+	return &rdma_device_to_drv_device(device, struct shca_device, ibdev)->port;
+}
+
+static ssize_t store_switch(bool *value, bool inverted, const char *buf, size_t len)
+{
+	bool on;
+
+	if (kstrtobool(buf, &on))
+		return -EINVAL;
+	WRITE_ONCE(*value, on != inverted);
+	return len;
+}
+
 static ssize_t force_wire_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	struct shca_device *dev = rdma_device_to_drv_device(device, struct shca_device, ibdev);
-
-	return sysfs_emit(buf, "%d\n", READ_ONCE(dev->port.force_wire));
+	return sysfs_emit(buf, "%d\n", READ_ONCE(port_of(device)->force_wire));
 }
 
 static ssize_t force_wire_store(struct device *device, struct device_attribute *attr,
 				const char *buf, size_t len)
 {
-	struct shca_device *dev = rdma_device_to_drv_device(device, struct shca_device, ibdev);
-	bool force;
-
-	if (kstrtobool(buf, &force))
-		return -EINVAL;
-	WRITE_ONCE(dev->port.force_wire, force);
-	return len;
+	return store_switch(&port_of(device)->force_wire, false, buf, len);
 }
 static DEVICE_ATTR_RW(force_wire);
 
 static ssize_t batch_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	struct shca_device *dev = rdma_device_to_drv_device(device, struct shca_device, ibdev);
-
-	return sysfs_emit(buf, "%d\n", !READ_ONCE(dev->port.unbatched));
+	return sysfs_emit(buf, "%d\n", !READ_ONCE(port_of(device)->unbatched));
 }
 
 static ssize_t batch_store(struct device *device, struct device_attribute *attr, const char *buf,
 			   size_t len)
 {
-	struct shca_device *dev = rdma_device_to_drv_device(device, struct shca_device, ibdev);
-	bool batch;
-
-	if (kstrtobool(buf, &batch))
-		return -EINVAL;
-	WRITE_ONCE(dev->port.unbatched, !batch);
-	return len;
+	return store_switch(&port_of(device)->unbatched, true, buf, len);
 }
 static DEVICE_ATTR_RW(batch);
 
 /* rxe has this file, and scripts find a device's interface by it. */
 static ssize_t parent_show(struct device *device, struct device_attribute *attr, char *buf)
 {
-	struct shca_device *dev = rdma_device_to_drv_device(device, struct shca_device, ibdev);
-
-	return sysfs_emit(buf, "%s\n", netdev_name(dev->port.ndev));
+	return sysfs_emit(buf, "%s\n", netdev_name(port_of(device)->ndev));
 }
 static DEVICE_ATTR_RO(parent);
 
@@ -94,6 +91,7 @@ static void dealloc_driver(struct ib_device *ibdev)
 	free_percpu(hca->counters);
 	xa_destroy(&hca->keys);
 	xa_destroy(&hca->ahs);
+	xa_destroy(&dev->srq_numbers);
 }
 
 static const struct ib_device_ops common_ops = {
@@ -102,6 +100,7 @@ static const struct ib_device_ops common_ops = {
 	.device_group = &device_group,
 
 	.add_gid = add_gid,
+	.advise_mr = shca_advise_mr,
 	.alloc_hw_port_stats = shca_alloc_hw_port_stats,
 	.alloc_mr = shca_alloc_mr,
 	.alloc_mw = shca_alloc_mw,
@@ -127,6 +126,7 @@ static const struct ib_device_ops common_ops = {
 	.disassociate_ucontext = shca_disassociate_ucontext,
 	.enable_driver = enable_driver,
 	.fill_res_mr_entry = shca_fill_res_mr_entry,
+	.fill_stat_mr_entry = shca_fill_stat_mr_entry,
 	.get_dma_mr = shca_get_dma_mr,
 	.get_hw_stats = shca_get_hw_stats,
 	.get_link_layer = shca_get_link_layer,
@@ -149,6 +149,7 @@ static const struct ib_device_ops common_ops = {
 	.reg_user_mr = shca_reg_user_mr,
 	.reg_user_mr_dmabuf = shca_reg_user_mr_dmabuf,
 	.req_notify_cq = shca_req_notify_cq,
+	.rereg_user_mr = shca_rereg_user_mr,
 	SHCA_COMPAT_OPS,
 
 	INIT_RDMA_OBJ_SIZE(ib_ah, shca_vah, ibah),
@@ -160,10 +161,23 @@ static const struct ib_device_ops common_ops = {
 	INIT_RDMA_OBJ_SIZE(ib_ucontext, shca_context, ibctx),
 };
 
-static const struct ib_device_ops native_ops = { .driver_id = SOFTHCA_DRIVER_ID };
+static const struct ib_device_ops native_ops = {
+	.driver_id = SOFTHCA_DRIVER_ID,
+
+	.alloc_dm = shca_alloc_dm,
+	.alloc_xrcd = shca_alloc_xrcd,
+	.dealloc_dm = shca_dealloc_dm,
+	.dealloc_xrcd = shca_dealloc_xrcd,
+	.modify_cq = shca_modify_cq,
+	.reg_dm_mr = shca_reg_dm_mr,
+
+	INIT_RDMA_OBJ_SIZE(ib_xrcd, shca_vxrcd, ibxrcd),
+};
+
 static const struct ib_device_ops dropin_ops = { .driver_id = RDMA_DRIVER_RXE };
 
 static const struct uapi_definition native_defs[] = {
+	UAPI_DEF_CHAIN(shca_dm_defs),
 	UAPI_DEF_CHAIN(shca_qp_defs),
 	UAPI_DEF_CHAIN(shca_share_defs),
 	UAPI_DEF_CHAIN(shca_ticket_defs),
@@ -218,6 +232,7 @@ int shca_device_add(const char *name, struct net_device *ndev, enum shca_face fa
 	hca = &dev->port.hca;
 	xa_init_flags(&hca->keys, XA_FLAGS_ALLOC);
 	xa_init_flags(&hca->ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
+	xa_init_flags(&dev->srq_numbers, XA_FLAGS_ALLOC);
 	hca->counters = alloc_percpu(struct shca_counters);
 	dev->ledger = shca_ledger_create();
 	err = -ENOMEM;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Calling the consumer back. Each of these runs in an engine of a live QP, which
- * keeps that QP, its CQs and its SRQ from being destroyed.
+ * keeps that QP, its CQs and its SRQ from being destroyed, or in a CQ's own timer.
  */
 #include "verbs/verbs.h"
 

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The verbs that make keys: memory regions of every kind, and windows. */
+/* The life of a key, the kernel's MRs, and windows. region.c has the MRs of user space. */
 #include <linux/sched/mm.h>
 
 #include "host/retire.h"
@@ -36,22 +36,17 @@ static int add_key(struct ib_pd *ibpd, enum shca_object object, struct shca_key 
 	return 0;
 }
 
-/* On success, no copy uses @key any more. The caller frees it after a grace period. */
-static int remove_key(struct ib_pd *ibpd, enum shca_object object, struct shca_key *key,
-		      struct shca_account *account)
+/* No copy uses @key any more. Re-registration may have given its place to another. */
+static void remove_key(struct ib_device *ibdev, enum shca_object object, struct shca_key *key,
+		       struct shca_account *account)
 {
-	int err = shca_key_retire(key);
-
-	if (err)
-		return err;
-	xa_erase(key->pd->keys, shca_key_index(key->value));
-	shca_quota_return(ibpd->device, object, account);
-	return 0;
+	xa_cmpxchg(key->pd->keys, shca_key_index(key->value), key, NULL, 0);
+	shca_quota_return(ibdev, object, account);
 }
 
 /* The key is closed until the caller has described the region. */
-static struct shca_vmr *create_mr(struct ib_pd *ibpd, enum shca_object object,
-				  enum shca_key_kind kind)
+struct shca_vmr *shca_mr_create(struct ib_pd *ibpd, enum shca_object object,
+				enum shca_key_kind kind)
 {
 	struct shca_vmr *vmr = kzalloc_obj(*vmr, GFP_KERNEL_ACCOUNT);
 
@@ -66,108 +61,6 @@ static struct shca_vmr *create_mr(struct ib_pd *ibpd, enum shca_object object,
 	return vmr;
 }
 
-/*
- * An MR needs no remote right to lend one to a ticket: its own rkey would then
- * be a way in that never ends. As with a window, writing needs local write.
- */
-static u32 lendable(const struct shca_vmr *vmr, int access)
-{
-	u32 rights = IB_ACCESS_REMOTE_READ;
-
-	if (access & IB_ACCESS_LOCAL_WRITE)
-		rights |= IB_ACCESS_REMOTE_WRITE | IB_ACCESS_REMOTE_ATOMIC;
-	return vmr->import ? rights & vmr->import->access : rights;
-}
-
-static struct ib_mr *open_user_mr(struct shca_vmr *vmr, struct shca_extent extent, int access)
-{
-	vmr->owner = shca_owner_current();
-	mmgrab(vmr->owner.mm);
-	get_pid(vmr->owner.pid);
-	vmr->ibmr.iova = extent.iova;
-	vmr->ibmr.length = extent.length;
-	vmr->ibmr.page_size = PAGE_SIZE;
-	vmr->fast.key.access = access;
-	vmr->fast.key.lendable = lendable(vmr, access);
-	vmr->fast.key.extent = extent;
-	shca_key_open(&vmr->fast.key);
-	return &vmr->ibmr;
-}
-
-static bool range_is_sound(u64 iova, u64 length)
-{
-	return length && length <= SHCA_MAX_MR_SIZE && iova + (length - 1) >= iova;
-}
-
-struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
-			       SHCA_DMAH_PARAM struct ib_udata *udata)
-{
-	struct shca_pin *pin;
-	struct shca_vmr *vmr;
-	int err;
-
-	if (!to_vpd(ibpd)->account)
-		return ERR_PTR(-EOPNOTSUPP);
-	if (access & IB_ZERO_BASED)
-		iova = 0;
-	if (!range_is_sound(start, length) || !range_is_sound(iova, length))
-		return ERR_PTR(-EINVAL);
-	err = shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, NULL, 0);
-	if (err)
-		return ERR_PTR(err);
-
-	vmr = create_mr(ibpd, SHCA_OBJ_MR, SHCA_KEY_REGION);
-	if (!vmr)
-		return ERR_PTR(-ENOMEM);
-	/* Without local write, nothing can write: not through a window either. */
-	pin = shca_pin_create(vmr->account, start, length, access & IB_ACCESS_LOCAL_WRITE);
-	if (IS_ERR(pin)) {
-		/* It has never been open, so nothing is bound to it. */
-		remove_key(ibpd, SHCA_OBJ_MR, &vmr->fast.key, vmr->account);
-		call_rcu(&vmr->fast.key.rcu, retire_mr);
-		return ERR_CAST(pin);
-	}
-	vmr->pin = pin;
-	return open_user_mr(vmr, (struct shca_extent) {
-		.pages = &pin->pages,
-		.offset = offset_in_page(start),
-		.iova = iova,
-		.length = length,
-	}, access);
-}
-
-static int check_import(struct shca_export *export, u64 offset, u64 length, u64 iova, int access)
-{
-	if (!range_is_sound(iova, length) || !shca_extent_has_part(&export->extent, offset, length))
-		return -EINVAL;
-	if (access & ~IB_ACCESS_OPTIONAL & ~export->access)
-		return -EACCES;
-	return shca_export_revoked(export) ? -EKEYREVOKED : 0;
-}
-
-/* An import is a key and no more: nothing here depends on the size of the region. */
-struct ib_mr *shca_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova, int fd,
-				      int access, SHCA_DMAH_PARAM struct uverbs_attr_bundle *attrs)
-{
-	struct shca_export *export = shca_export_use_fd(fd);
-	struct shca_vmr *vmr;
-	int err;
-
-	if (IS_ERR(export))
-		return ERR_CAST(export);
-	err = check_import(export, offset, length, iova, access);
-	vmr = err ? NULL : create_mr(ibpd, SHCA_OBJ_IMPORT, SHCA_KEY_REGION);
-	if (!vmr) {
-		shca_export_unuse(export);
-		return ERR_PTR(err ?: -ENOMEM);
-	}
-
-	shca_export_count_import(export, 1);
-	vmr->import = export;
-	vmr->fast.key.gate.outer = &export->gate;
-	return open_user_mr(vmr, shca_extent_part(&export->extent, offset, length, iova), access);
-}
-
 /* With a remote right, a packet could name any kernel address, mapped or not. */
 struct ib_mr *shca_get_dma_mr(struct ib_pd *ibpd, int access)
 {
@@ -175,7 +68,7 @@ struct ib_mr *shca_get_dma_mr(struct ib_pd *ibpd, int access)
 
 	if (access & SHCA_ACCESS_REMOTE)
 		return ERR_PTR(-EOPNOTSUPP);
-	vmr = create_mr(ibpd, SHCA_OBJ_MR, SHCA_KEY_DMA);
+	vmr = shca_mr_create(ibpd, SHCA_OBJ_MR, SHCA_KEY_DMA);
 	if (!vmr)
 		return ERR_PTR(-ENOMEM);
 
@@ -198,7 +91,7 @@ struct ib_mr *shca_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pa
 	lists = kvmalloc_array(2 * max_pages, sizeof(*lists), GFP_KERNEL);
 	if (!lists)
 		return ERR_PTR(-ENOMEM);
-	vmr = create_mr(ibpd, SHCA_OBJ_MR, SHCA_KEY_FAST);
+	vmr = shca_mr_create(ibpd, SHCA_OBJ_MR, SHCA_KEY_FAST);
 	if (!vmr) {
 		kvfree(lists);
 		return ERR_PTR(-ENOMEM);
@@ -250,30 +143,36 @@ static void relist(struct shca_vmr *vmr)
 		shca_share_moved(vmr->share, ibmr);
 }
 
-int shca_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
+/* Its key is retired, or has never been open. */
+void shca_mr_free(struct shca_vmr *vmr, struct ib_device *ibdev)
 {
-	struct shca_vmr *vmr = to_vmr(ibmr);
-	int err = remove_key(ibmr->pd, vmr->import ? SHCA_OBJ_IMPORT : SHCA_OBJ_MR,
-			     &vmr->fast.key, vmr->account);
-
-	if (err) {
-		relist(vmr);
-		return err;
-	}
+	remove_key(ibdev, vmr->import ? SHCA_OBJ_IMPORT : SHCA_OBJ_MR, &vmr->fast.key,
+		   vmr->account);
 	if (vmr->share)
 		shca_share_deregister(vmr->share);
 	if (vmr->import) {
 		shca_export_count_import(vmr->import, -1);
 		shca_export_unuse(vmr->import);
 	}
-	if (vmr->pin)
-		shca_pin_put(vmr->pin);
+	if (vmr->backing)
+		shca_backing_put(vmr->backing);
 	if (vmr->owner.mm)
 		mmdrop(vmr->owner.mm);
 	put_pid(vmr->owner.pid);
 	kvfree(vmr->fast.live.addr);
 	call_rcu(&vmr->fast.key.rcu, retire_mr);
-	return 0;
+}
+
+int shca_dereg_mr(struct ib_mr *ibmr, struct ib_udata *udata)
+{
+	struct shca_vmr *vmr = to_vmr(ibmr);
+	int err = shca_key_retire(&vmr->fast.key);
+
+	if (err)
+		relist(vmr);
+	else
+		shca_mr_free(vmr, ibmr->device);
+	return err;
 }
 
 int shca_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
@@ -302,9 +201,11 @@ int shca_alloc_mw(struct ib_mw *ibmw, struct ib_udata *udata)
 int shca_dealloc_mw(struct ib_mw *ibmw)
 {
 	struct shca_key *key = to_vmw(ibmw)->key;
-	int err = remove_key(ibmw->pd, SHCA_OBJ_MW, key, to_vmw(ibmw)->account);
+	int err = shca_key_retire(key);
 
-	if (!err)
-		call_rcu(&key->rcu, retire_window);
-	return err;
+	if (err)
+		return err;
+	remove_key(ibmw->device, SHCA_OBJ_MW, key, to_vmw(ibmw)->account);
+	call_rcu(&key->rcu, retire_window);
+	return 0;
 }

@@ -32,77 +32,122 @@ static int service_of(enum ib_qp_type type)
 	case IB_QPT_UD:
 	case IB_QPT_GSI:
 		return SHCA_UD;
+	case IB_QPT_XRC_INI:
+	case IB_QPT_XRC_TGT:
+		return SHCA_XRC;
 	default:
 		return -EOPNOTSUPP;
 	}
 }
 
+static bool sends(const struct ib_qp_init_attr *init)
+{
+	return init->qp_type != IB_QPT_XRC_TGT;
+}
+
+static bool has_own_receives(const struct ib_qp_init_attr *init)
+{
+	return !init->srq && service_of(init->qp_type) != SHCA_XRC;
+}
+
 static int check_init(const struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	const struct ib_qp_cap *cap = &init->cap;
+	int service = service_of(init->qp_type);
 
-	if (service_of(init->qp_type) < 0 || init->create_flags || init->rwq_ind_tbl)
+	if (service < 0 || init->create_flags || init->rwq_ind_tbl)
 		return -EOPNOTSUPP;
-	if (!init->send_cq || !init->recv_cq || (udata && init->qp_type == IB_QPT_GSI))
+	if (!sends(init))
+		return init->xrcd ? 0 : -EINVAL;
+	if (service == SHCA_XRC && !udata)
+		return -EOPNOTSUPP;
+	if (!init->send_cq || (!init->recv_cq && service != SHCA_XRC) ||
+	    (init->srq && init->srq->srq_type != IB_SRQT_BASIC) ||
+	    (udata && init->qp_type == IB_QPT_GSI))
 		return -EINVAL;
 	if (cap->max_send_wr > SHCA_MAX_WR || cap->max_send_sge > SHCA_MAX_SGE ||
 	    cap->max_inline_data > SHCA_MAX_INLINE)
 		return -EINVAL;
-	if (!init->srq && (cap->max_recv_wr > SHCA_MAX_WR || cap->max_recv_sge > SHCA_MAX_SGE))
+	if (has_own_receives(init) &&
+	    (cap->max_recv_wr > SHCA_MAX_WR || cap->max_recv_sge > SHCA_MAX_SGE))
 		return -EINVAL;
-	return shca_udata_check(udata, 0, sizeof(struct rxe_create_qp_resp));
+	return 0;
 }
 
 /* Pieces and inline data share their room, so asking for one gives some of the other. */
-static int create_sq(struct shca_vqp *vqp, struct ib_qp_cap *cap, struct ib_udata *udata)
+static int create_sq(struct shca_vqp *vqp, struct ib_qp_init_attr *init, struct ib_udata *udata,
+		     const struct softhca_ring_buffer *buffer)
 {
+	struct ib_qp_cap *cap = &init->cap;
 	struct shca_sq *sq = &vqp->qp->sq;
 
+	if (!sends(init))
+		*cap = (struct ib_qp_cap) {};
 	sq->service = vqp->qp->service;
 	sq->user = udata;
 	sq->max_sge = max(cap->max_send_sge, 1U);
 	sq->max_inline = max_t(u32, cap->max_inline_data, sq->max_sge * sizeof(struct shca_sge));
-	vqp->sq_mem = shca_ringmem_create(shca_udata_rings(udata), &sq->ring, cap->max_send_wr,
-					  shca_sq_entry_size(sq));
-	if (!vqp->sq_mem)
-		return -ENOMEM;
+	vqp->sq_mem = shca_ring_create(udata, vqp->account, buffer, &sq->ring, cap->max_send_wr,
+				       shca_sq_entry_size(sq));
+	if (IS_ERR(vqp->sq_mem) || !sends(init))
+		return PTR_ERR_OR_ZERO(vqp->sq_mem);
 
+	vqp->qp->send_cq = &to_vcq(init->send_cq)->cq;
 	cap->max_send_wr = shca_ring_capacity(&sq->ring);
 	cap->max_send_sge = sq->max_sge;
 	cap->max_inline_data = sq->max_inline;
 	return 0;
 }
 
-static int create_rq(struct shca_vqp *vqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
+static int create_own_rq(struct shca_vqp *vqp, u32 max_wr, u32 max_sge, struct ib_udata *udata,
+			 const struct softhca_ring_buffer *buffer)
+{
+	struct shca_qp *qp = vqp->qp;
+
+	qp->rq = &qp->own_rq;
+	vqp->rq_mem = shca_ring_create(udata, vqp->account, buffer, &qp->rq->ring, max_wr,
+				       shca_rq_entry_size(udata, max_sge));
+	if (IS_ERR(vqp->rq_mem))
+		return PTR_ERR(vqp->rq_mem);
+	shca_rq_init(qp->rq, &to_vpd(vqp->ibqp.pd)->pd, max_sge, udata, NULL);
+	return 0;
+}
+
+static int create_rq(struct shca_vqp *vqp, struct ib_qp_init_attr *init, struct ib_udata *udata,
+		     const struct softhca_ring_buffer *buffer)
 {
 	struct ib_qp_cap *cap = &init->cap;
 	struct shca_qp *qp = vqp->qp;
+	int err = 0;
 
-	if (init->srq) {
-		qp->rq = &to_vsrq(init->srq)->rq;
-		cap->max_recv_wr = 0;
-		cap->max_recv_sge = 0;
-		return 0;
+	if (qp->service != SHCA_XRC)
+		qp->recv_cq = &to_vcq(init->recv_cq)->cq;
+	if (has_own_receives(init)) {
+		cap->max_recv_sge = max(cap->max_recv_sge, 1U);
+		err = create_own_rq(vqp, cap->max_recv_wr, cap->max_recv_sge, udata, buffer);
+		cap->max_recv_wr = shca_ring_capacity(&qp->rq->ring);
+		return err;
 	}
 
-	qp->rq = &qp->own_rq;
-	cap->max_recv_sge = max(cap->max_recv_sge, 1U);
-	vqp->rq_mem = shca_ringmem_create(shca_udata_rings(udata), &qp->rq->ring, cap->max_recv_wr,
-					  shca_rq_entry_size(udata, cap->max_recv_sge));
-	if (!vqp->rq_mem)
-		return -ENOMEM;
-	shca_rq_init(qp->rq, &to_vpd(vqp->ibqp.pd)->pd, cap->max_recv_sge, udata, NULL);
-	cap->max_recv_wr = shca_ring_capacity(&qp->rq->ring);
-	return 0;
+	cap->max_recv_wr = 0;
+	cap->max_recv_sge = 0;
+	if (qp->service != SHCA_XRC)
+		qp->rq = &to_vsrq(init->srq)->rq;
+	else if (sends(init))
+		err = create_own_rq(vqp, 0, 0, NULL, NULL);
+	else
+		qp->xrcd = &to_vxrcd(init->xrcd)->xrcd;
+	return err;
 }
 
 static int create_engines(struct shca_vqp *vqp)
 {
 	struct shca_qp *qp = vqp->qp;
 	struct shca_swr *swr = kmalloc(shca_swr_size(&qp->sq), GFP_KERNEL_ACCOUNT);
-	struct shca_rwr *rwr = kmalloc(shca_rwr_size(qp->rq->max_sge), GFP_KERNEL_ACCOUNT);
+	struct shca_rwr *rwr = kmalloc(shca_rwr_size(qp->rq ? qp->rq->max_sge : SHCA_MAX_SGE),
+				       GFP_KERNEL_ACCOUNT);
 
-	shca_qp_init(qp, &to_vpd(vqp->ibqp.pd)->pd, swr, rwr);
+	shca_qp_init(qp, qp->xrcd ? NULL : &to_vpd(vqp->ibqp.pd)->pd, swr, rwr);
 	shca_dispatch_attach(&qp->requester.engine, vqp->account);
 	shca_dispatch_attach(&qp->responder.engine, vqp->account);
 	return swr && rwr ? 0 : -ENOMEM;
@@ -125,11 +170,16 @@ static int employ(struct shca_vqp *vqp, struct shca_account *account)
 	return 0;
 }
 
-static int create_worker(struct shca_vqp *vqp, struct ib_udata *udata)
+static int create_worker(struct shca_vqp *vqp, struct ib_qp_init_attr *init,
+			 struct ib_udata *udata)
 {
-	if (!udata)
+	if (!vqp->account)
 		return 0;
-	vqp->no_thread = rdma_udata_to_drv_context(udata, struct shca_context, ibctx)->no_thread;
+	if (udata)
+		vqp->no_thread = rdma_udata_to_drv_context(udata, struct shca_context,
+							   ibctx)->no_thread;
+	else
+		vqp->no_thread = to_vxrcd(init->xrcd)->no_thread;
 	return employ(vqp, vqp->account);
 }
 
@@ -137,7 +187,7 @@ static int respond(struct shca_vqp *vqp, struct ib_udata *udata)
 {
 	struct softhca_create_qp_resp resp = { .base.sq_mi = shca_ringmem_info(vqp->sq_mem) };
 
-	if (vqp->rq_mem)
+	if (vqp->qp->own_rq.user)
 		resp.base.rq_mi = shca_ringmem_info(vqp->rq_mem);
 	return shca_udata_respond(udata, &resp, sizeof(resp));
 }
@@ -155,16 +205,21 @@ static void free_qp(struct shca_vqp *vqp)
 	call_rcu(&memory->rcu, retire_qp);
 }
 
+/* ib_core makes an XRC target as if it were the kernel's, since it can outlive its creator. */
 int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata)
 {
 	struct shca_port *port = &to_device(ibqp->device)->port;
 	struct shca_vqp *vqp = to_vqp(ibqp);
+	struct softhca_create_qp_cmd cmd = {};
+	bool user = udata || !sends(init);
 	struct shca_qp_memory *memory;
 	struct shca_qp *qp;
 	int err;
 
 	err = check_init(init, udata) ?:
-	      shca_quota_take(ibqp->device, SHCA_OBJ_QP, udata, &vqp->account);
+	      shca_udata_command(udata, &cmd, offsetof(typeof(cmd), reserved),
+				 sizeof(struct rxe_create_qp_resp)) ?:
+	      shca_quota_take(ibqp->device, SHCA_OBJ_QP, user, &vqp->account);
 	if (err)
 		return err;
 
@@ -174,16 +229,14 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 		goto return_quota;
 	qp = &memory->qp;
 	qp->hca = &port->hca;
-	qp->usage = udata ? &vqp->account->usage : &to_device(ibqp->device)->kernel_usage;
+	qp->usage = user ? &vqp->account->usage : &to_device(ibqp->device)->kernel_usage;
 	qp->owner = ibqp;
 	qp->service = service_of(init->qp_type);
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;
-	qp->send_cq = &to_vcq(init->send_cq)->cq;
-	qp->recv_cq = &to_vcq(init->recv_cq)->cq;
 	vqp->qp = qp;
 
-	err = create_sq(vqp, &init->cap, udata) ?: create_rq(vqp, init, udata) ?:
-	      create_engines(vqp) ?: create_worker(vqp, udata) ?: respond(vqp, udata) ?:
+	err = create_sq(vqp, init, udata, &cmd.sq) ?: create_rq(vqp, init, udata, &cmd.rq) ?:
+	      create_engines(vqp) ?: create_worker(vqp, init, udata) ?: respond(vqp, udata) ?:
 	      shca_qpn_reserve(port, qp, init->qp_type == IB_QPT_GSI);
 	if (err)
 		goto free;
@@ -194,6 +247,8 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 	shca_unread_init(&vqp->unread, vqp->account, ibqp->uobject, SHCA_EVENTS_ASYNC);
 	vqp->cap = init->cap;
 	ibqp->qp_num = qp->qpn;
+	if (qp->xrcd)
+		shca_xrc_add_target(memory);
 	shca_qpn_publish(port, qp);
 	return 0;
 
@@ -219,8 +274,12 @@ int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	shca_dispatch_detach(&qp->requester.engine);
 	shca_dispatch_detach(&qp->responder.engine);
 	/* What it has completed must not lead a poller to the shell. */
-	shca_cq_forget(qp->send_cq, ibqp);
-	shca_cq_forget(qp->recv_cq, ibqp);
+	if (ibqp->send_cq)
+		shca_cq_forget(&to_vcq(ibqp->send_cq)->cq, ibqp);
+	if (ibqp->recv_cq)
+		shca_cq_forget(&to_vcq(ibqp->recv_cq)->cq, ibqp);
+	if (qp->xrcd)
+		shca_xrc_remove_target(shca_qp_memory_of(vqp));
 
 	mutex_destroy(&vqp->lock);
 	shca_unread_destroy(&vqp->unread);
@@ -248,14 +307,17 @@ static void adopt(struct shca_vqp *vqp)
 	shca_account_put(account);
 }
 
+/* An XRC target has nothing posted to it, so its doorbell only adopts it. */
 int shca_ring_doorbell(struct shca_vqp *vqp)
 {
 	int err;
 
 	if (likely(has_thread(vqp)))
-		return shca_qp_doorbell(vqp->qp, SHCA_POSTER);
+		return vqp->qp->xrcd ? 0 : shca_qp_doorbell(vqp->qp, SHCA_POSTER);
 
 	adopt(vqp);
+	if (vqp->qp->xrcd)
+		return 0;
 	/* Nothing is handed over to a thread that may not exist. */
 	err = shca_qp_doorbell(vqp->qp, SHCA_WORKER);
 	if (!has_thread(vqp))

@@ -6,11 +6,17 @@
 #include "host/worker.h"
 #include "verbs/verbs.h"
 
+/* The handle of an XRC target is ib_core's stand-in for it. */
+static struct shca_vqp *vqp_of(struct ib_qp *ibqp)
+{
+	return to_vqp(ibqp->real_qp);
+}
+
 static int UVERBS_HANDLER(SOFTHCA_METHOD_QP_DOORBELL)(struct uverbs_attr_bundle *attrs)
 {
 	struct ib_qp *ibqp = uverbs_attr_get_obj(attrs, SOFTHCA_ATTR_QP_DOORBELL_HANDLE);
 
-	return shca_ring_doorbell(to_vqp(ibqp));
+	return shca_ring_doorbell(vqp_of(ibqp));
 }
 
 DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_QP_DOORBELL,
@@ -21,9 +27,9 @@ static int UVERBS_HANDLER(SOFTHCA_METHOD_QP_TOLERATE)(struct uverbs_attr_bundle 
 {
 	struct ib_qp *ibqp = uverbs_attr_get_obj(attrs, SOFTHCA_ATTR_QP_TOLERATE_HANDLE);
 
-	if (ibqp->qp_type != IB_QPT_RC)
+	if (!shca_qp_is_reliable(vqp_of(ibqp)->qp))
 		return -EINVAL;
-	WRITE_ONCE(to_vqp(ibqp)->qp->tolerant, true);
+	WRITE_ONCE(vqp_of(ibqp)->qp->tolerant, true);
 	return 0;
 }
 

@@ -10,6 +10,10 @@
 /* 4.096 us << 12: we answer from a softirq or a worker, either of which can be late. */
 #define ACK_DELAY	12
 
+#define PAGED_DATAGRAMS	(IB_ODP_SUPPORT_SEND | IB_ODP_SUPPORT_RECV | IB_ODP_SUPPORT_SRQ_RECV)
+#define PAGED_RELIABLY	(PAGED_DATAGRAMS | IB_ODP_SUPPORT_WRITE | IB_ODP_SUPPORT_READ | \
+			 IB_ODP_SUPPORT_ATOMIC | SHCA_ODP_LATER_OPERATIONS)
+
 static const struct ib_device_attr device_attr = {
 	.vendor_id = VENDOR_NONE,
 	.device_cap_flags = IB_DEVICE_CURR_QP_STATE_MOD | IB_DEVICE_PORT_ACTIVE_EVENT |
@@ -17,7 +21,7 @@ static const struct ib_device_attr device_attr = {
 			    IB_DEVICE_SRQ_RESIZE | IB_DEVICE_MEM_MGT_EXTENSIONS |
 			    IB_DEVICE_MEM_WINDOW | IB_DEVICE_MEM_WINDOW_TYPE_2B |
 			    IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_ATOMIC_WRITE,
-	.kernel_cap_flags = IBK_ALLOW_USER_UNREG,
+	.kernel_cap_flags = IBK_ALLOW_USER_UNREG | IBK_ON_DEMAND_PAGING,
 	.max_mr_size = SHCA_MAX_MR_SIZE,
 	.page_size_cap = GENMASK_ULL(30, PAGE_SHIFT),
 	.max_pd = SHCA_MAX_PD,
@@ -44,13 +48,35 @@ static const struct ib_device_attr device_attr = {
 	.max_fast_reg_page_list_len = SHCA_MAX_FAST_REG_PAGES,
 	.max_pkeys = 1,
 	.local_ca_ack_delay = ACK_DELAY,
+	.odp_caps = {
+		.general_caps = IB_ODP_SUPPORT | IB_ODP_SUPPORT_IMPLICIT,
+		.per_transport_caps = {
+			.rc_odp_caps = PAGED_RELIABLY,
+			.uc_odp_caps = PAGED_DATAGRAMS | IB_ODP_SUPPORT_WRITE,
+			.ud_odp_caps = PAGED_DATAGRAMS,
+		},
+	},
 };
+
+/* A provider that lacks these would pass them on, and then fail the verbs. */
+static void add_what_needs_the_provider(struct ib_device_attr *attr)
+{
+	attr->device_cap_flags |= IB_DEVICE_XRC;
+	attr->odp_caps.per_transport_caps.xrc_odp_caps = PAGED_RELIABLY & ~IB_ODP_SUPPORT_RECV;
+	attr->max_dm_size = SHCA_DM_BYTES;
+	attr->timestamp_mask = U64_MAX;
+	attr->hca_core_clock = NSEC_PER_MSEC;	/* in kHz */
+	attr->cq_caps = (struct ib_cq_caps) { U16_MAX, U16_MAX };
+}
 
 int shca_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		      struct ib_udata *udata)
 {
 	*attr = device_attr;
 	attr->sys_image_guid = ibdev->node_guid;
+	if (to_device(ibdev)->face == SHCA_FACE_NATIVE && udata &&
+	    udata->outlen >= sizeof(struct softhca_query_device_resp))
+		add_what_needs_the_provider(attr);
 	return shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, NULL, 0);
 }
 

@@ -24,6 +24,8 @@ static const struct {
 	[SHCA_OBJ_AH]		= { SHCA_MAX_AH, sizeof(struct shca_vah), HANDLE },
 	[SHCA_OBJ_TICKET]	= { SHCA_MAX_TICKETS, 0, HANDLE },
 	[SHCA_OBJ_IMPORT]	= { SHCA_MAX_MR, 0, HANDLE },
+	[SHCA_OBJ_XRCD]		= { SHCA_MAX_XRCD, sizeof(struct shca_vxrcd), HANDLE },
+	[SHCA_OBJ_DM]		= { SHCA_MAX_DM, 0, HANDLE },
 };
 
 static u32 unpaid(enum shca_object object)

@@ -3,7 +3,17 @@
 #include <net/netlink.h>
 #include <rdma/rdma_netlink.h>
 
+#include "host/paging.h"
 #include "verbs/verbs.h"
+
+static int end_table(struct sk_buff *msg, struct nlattr *table, int err)
+{
+	if (err)
+		nla_nest_cancel(msg, table);
+	else
+		nla_nest_end(msg, table);
+	return err;
+}
 
 static int put_region(struct sk_buff *msg, const char *state, struct pid *owner, u64 pinned,
 		      const struct shca_share_state *shared)
@@ -27,7 +37,7 @@ static int put_own(struct sk_buff *msg, struct shca_vmr *vmr)
 	}
 	if (shca_owner_is_dead(&vmr->owner))
 		state = "orphaned";
-	return put_region(msg, state, vmr->owner.pid, shca_pin_bytes(vmr->pin), &shared);
+	return put_region(msg, state, vmr->owner.pid, vmr->backing->pinned_bytes, &shared);
 }
 
 /* Its owner may be dead, so the process is described as it was. */
@@ -73,10 +83,29 @@ int shca_fill_res_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr)
 		err = put_import(msg, to_vmr(ibmr)->import);
 	else
 		err = put_own(msg, to_vmr(ibmr));
+	return end_table(msg, table, err);
+}
 
-	if (err)
-		nla_nest_cancel(msg, table);
-	else
-		nla_nest_end(msg, table);
-	return err;
+static int put_pages(struct sk_buff *msg, const char *name, const atomic64_t *count)
+{
+	return rdma_nl_stat_hwcounter_entry(msg, name, atomic64_read(count));
+}
+
+/* For `rdma statistic show mr`, with mlx5's names. */
+int shca_fill_stat_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr)
+{
+	struct shca_backing *backing = to_vmr(ibmr)->backing;
+	struct shca_paging *paging;
+	struct nlattr *table;
+
+	if (!backing || !shca_pages_on_demand(&backing->pages))
+		return 0;
+	paging = shca_paging_of(&backing->pages);
+	table = nla_nest_start(msg, RDMA_NLDEV_ATTR_STAT_HWCOUNTERS);
+	if (!table)
+		return -EMSGSIZE;
+	return end_table(msg, table,
+			 put_pages(msg, "page_faults", &paging->faults) ?:
+			 put_pages(msg, "page_invalidations", &paging->invalidations) ?:
+			 put_pages(msg, "page_prefetch", &paging->prefetches));
 }

@@ -36,7 +36,12 @@ static int check_export(const struct shca_vmr *vmr, const struct softhca_export_
 	if (cmd->flags & ~SOFTHCA_EXPORT_OUTLIVE_OWNER ||
 	    memchr_inv(cmd->reserved, 0, sizeof(cmd->reserved)))
 		return -EOPNOTSUPP;
-	if (!cmd->length || !shca_extent_has_part(&key->extent, cmd->offset, cmd->length) ||
+	/* Pages that come on demand go with their process. */
+	if (cmd->flags & SOFTHCA_EXPORT_OUTLIVE_OWNER && !vmr->import &&
+	    shca_pages_on_demand(key->extent.pages))
+		return -EOPNOTSUPP;
+	if (!cmd->length || cmd->length > SHCA_MAX_MR_SIZE ||
+	    !shca_extent_has_part(&key->extent, cmd->offset, cmd->length) ||
 	    cmd->access & ~EXPORT_RIGHTS)
 		return -EINVAL;
 	if (cmd->access & ~key->access)
@@ -55,7 +60,7 @@ static struct shca_share *share_of(struct shca_vmr *vmr)
 
 	if (share)
 		return share;
-	share = shca_share_create(&vmr->ibmr, &vmr->owner, vmr->pin, shca_orphan_update);
+	share = shca_share_create(&vmr->ibmr, &vmr->owner, vmr->backing, shca_orphan_update);
 	if (!share)
 		return NULL;
 	winner = cmpxchg(&vmr->share, NULL, share);

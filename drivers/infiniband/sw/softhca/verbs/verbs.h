@@ -27,6 +27,8 @@ struct shca_device {
 	bool port_open;
 	u32 next_key;
 	u32 next_ah;
+	struct xarray srq_numbers;	/* of XRC SRQs; all reserved, and none filled */
+	u32 next_srq;
 	/* The kernel's and user space's, so that neither can use up the other's. */
 	atomic_t objects[2][SHCA_OBJECTS];
 };
@@ -57,7 +59,17 @@ struct shca_vcq {
 	struct shca_cq cq;
 	struct shca_unread unread;	/* completion events; it overruns only once */
 	struct mutex resize_lock;	/* @mem */
+	struct hrtimer moderation;
 	struct shca_ringmem *mem;
+};
+
+struct shca_vxrcd {
+	struct ib_xrcd ibxrcd;
+	struct shca_account *account;
+	struct shca_xrcd xrcd;
+	struct mutex lock;		/* @targets */
+	struct list_head targets;
+	bool no_thread;			/* ib_core tells us of no context for a target */
 };
 
 struct shca_vsrq {
@@ -89,6 +101,7 @@ struct shca_vqp {
 struct shca_qp_memory {
 	struct rcu_head rcu;
 	struct shca_qp qp;
+	struct list_head target_node;	/* in its XRC domain */
 	struct rdma_ah_attr ah_attr;	/* for query only; here so that the shell fits 512 bytes */
 };
 
@@ -102,8 +115,10 @@ struct shca_vmr {
 	struct shca_account *account;
 	struct shca_fast_key fast;	/* its page lists only for fast registration */
 	struct shca_owner owner;	/* of a user MR, which has one of the next two */
-	struct shca_pin *pin;
+	struct shca_backing *backing;
 	struct shca_export *import;
+	u64 start;			/* in the owner's address space, if @in_process */
+	bool in_process;
 	struct shca_share *share;	/* set once, by the first export */
 	struct shca_share *stands_for;	/* see orphan.c */
 	u32 max_pages;
@@ -124,12 +139,17 @@ struct shca_vmw {
 #define to_vsrq(ptr)	container_of(ptr, struct shca_vsrq, ibsrq)
 #define to_vqp(ptr)	container_of(ptr, struct shca_vqp, ibqp)
 #define to_vmr(ptr)	container_of(ptr, struct shca_vmr, ibmr)
+#define to_vxrcd(ptr)	container_of(ptr, struct shca_vxrcd, ibxrcd)
 #define to_vmw(ptr)	container_of(ptr, struct shca_vmw, ibmw)
 
 static inline struct shca_share *shca_vmr_share(struct shca_vmr *vmr)
 {
 	return READ_ONCE(vmr->share);
 }
+
+/* advise.c */
+int shca_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u32 flags,
+		   struct ib_sge *sge, u32 count, struct uverbs_attr_bundle *attrs);
 
 /* ah.c */
 int shca_path_from_attr(struct shca_device *dev, const struct rdma_ah_attr *attr,
@@ -139,8 +159,12 @@ int shca_destroy_ah(struct ib_ah *ibah, u32 flags);
 
 /* context.c */
 int shca_udata_check(struct ib_udata *udata, size_t known_in, size_t min_out);
+int shca_udata_command(struct ib_udata *udata, void *cmd, size_t known_in, size_t min_out);
 int shca_udata_respond(struct ib_udata *udata, const void *resp, size_t size);
 struct shca_ring_table *shca_udata_rings(struct ib_udata *udata);
+struct shca_ringmem *shca_ring_create(struct ib_udata *udata, struct shca_account *account,
+				      const struct softhca_ring_buffer *buffer,
+				      struct shca_ring *ring, u32 entries, size_t entry_size);
 int shca_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata);
 int shca_query_ucontext(struct ib_ucontext *ibctx, struct uverbs_attr_bundle *attrs);
 void shca_dealloc_ucontext(struct ib_ucontext *ibctx);
@@ -154,12 +178,21 @@ int shca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 		   struct uverbs_attr_bundle *attrs);
 int shca_destroy_cq(struct ib_cq *ibcq, struct ib_udata *udata);
 int shca_resize_cq(struct ib_cq *ibcq, shca_resize_t cqe, struct ib_udata *udata);
+int shca_modify_cq(struct ib_cq *ibcq, u16 count, u16 period);
 int shca_poll_cq(struct ib_cq *ibcq, int count, struct ib_wc *wc);
 int shca_req_notify_cq(struct ib_cq *ibcq, enum ib_cq_notify_flags flags);
 
 /* device.c */
 int shca_devices_init(void);
 void shca_devices_exit(void);
+
+/* dm.c */
+extern const struct uapi_definition shca_dm_defs[];
+struct ib_dm *shca_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *ibctx,
+			    struct ib_dm_alloc_attr *attr, struct uverbs_attr_bundle *attrs);
+int shca_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs);
+struct ib_mr *shca_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib_dm_mr_attr *attr,
+			     struct uverbs_attr_bundle *attrs);
 
 /* modify.c */
 int shca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
@@ -168,10 +201,9 @@ int shca_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 
 /* mr.c */
 int shca_key_index_reserve(struct shca_device *dev, u32 *index);
-struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
-			       SHCA_DMAH_PARAM struct ib_udata *udata);
-struct ib_mr *shca_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova, int fd,
-				      int access, SHCA_DMAH_PARAM struct uverbs_attr_bundle *attrs);
+struct shca_vmr *shca_mr_create(struct ib_pd *ibpd, enum shca_object object,
+				enum shca_key_kind kind);
+void shca_mr_free(struct shca_vmr *vmr, struct ib_device *ibdev);
 struct ib_mr *shca_get_dma_mr(struct ib_pd *ibpd, int access);
 struct ib_mr *shca_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pages);
 int shca_map_mr_sg(struct ib_mr *ibmr, struct scatterlist *sg, int nents, unsigned int *offset);
@@ -218,7 +250,18 @@ int shca_quota_take(struct ib_device *ibdev, enum shca_object object, bool user,
 void shca_quota_return(struct ib_device *ibdev, enum shca_object object,
 		       struct shca_account *account);
 
+/* region.c */
+struct ib_mr *shca_region_open(struct shca_vmr *vmr, const struct shca_owner *owner,
+			       struct shca_extent extent, int access);
+struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 iova, int access,
+			       SHCA_DMAH_PARAM struct ib_udata *udata);
+struct ib_mr *shca_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length, u64 iova, int fd,
+				      int access, SHCA_DMAH_PARAM struct uverbs_attr_bundle *attrs);
+struct ib_mr *shca_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
+				 int access, struct ib_pd *ibpd, struct ib_udata *udata);
+
 /* resource.c */
+int shca_fill_stat_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr);
 int shca_fill_res_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr);
 
 /* rq_watch.c */
@@ -242,5 +285,13 @@ int shca_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 
 
 /* ticket.c */
 extern const struct uapi_definition shca_ticket_defs[];
+
+/* xrc.c */
+int shca_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata);
+int shca_dealloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata);
+int shca_xrc_add_srq(struct shca_vsrq *vsrq);
+void shca_xrc_remove_srq(struct shca_vsrq *vsrq);
+void shca_xrc_add_target(struct shca_qp_memory *target);
+void shca_xrc_remove_target(struct shca_qp_memory *target);
 
 #endif /* SHCA_VERBS_VERBS_H */

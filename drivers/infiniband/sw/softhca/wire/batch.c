@@ -27,6 +27,12 @@ static u32 psn_word(const u8 *bth, u32 later)
 	return (word & ~SHCA_PSN_MASK) | ((word + later) & SHCA_PSN_MASK);
 }
 
+/* The only header that a message's middle can have behind its BTH. */
+static u32 xrceth(const u8 *bth)
+{
+	return get_unaligned_be32(bth + SHCA_BTH_LEN);
+}
+
 /*
  * Write the headers of @count packets, and return where the first payload goes.
  * They differ in their PSNs alone, so more than one are from a message's middle.
@@ -43,6 +49,8 @@ u8 *shca_batch_begin(struct shca_frame *frame, const struct shca_pkt *pkt, u32 s
 	for (i = 1; i < count; i++) {
 		memcpy(bth + i * size, bth, BTH_PSN_AT);
 		put_unaligned_be32(psn_word(bth, i), bth + i * size + BTH_PSN_AT);
+		if (payload != bth + SHCA_BTH_LEN)
+			put_unaligned_be32(xrceth(bth), bth + i * size + SHCA_BTH_LEN);
 	}
 	return payload;
 }
@@ -122,6 +130,7 @@ bool shca_batch_split(struct shca_frame *frame, struct shca_frame *rest)
 void shca_batch_extend(struct shca_frame *frame, struct shca_pkt *run, u32 most)
 {
 	struct shca_frame next = *frame;
+	bool has_xrceth = run->service == SHCA_XRC && !shca_verb_is_response(run->verb);
 	u32 len = run->len, size;
 	const u8 *first = shca_frame_packet(frame, &size);
 
@@ -129,7 +138,8 @@ void shca_batch_extend(struct shca_frame *frame, struct shca_pkt *run, u32 most)
 		const u8 *bth = shca_frame_packet(&next, &size);
 
 		if (size != frame->stride || memcmp(bth, first, BTH_PSN_AT) ||
-		    psn_word(bth, 0) != psn_word(first, run->npkts) || !shca_icrc_ok(&next))
+		    psn_word(bth, 0) != psn_word(first, run->npkts) ||
+		    (has_xrceth && xrceth(bth) != xrceth(first)) || !shca_icrc_ok(&next))
 			break;
 		shca_batch_next(frame);
 		run->npkts++;

@@ -31,4 +31,10 @@ static inline bool shca_batch_next(struct shca_frame *frame)
 	return true;
 }
 
+static inline void shca_batch_back_to(struct shca_frame *frame, u8 index)
+{
+	frame->more += frame->index - index;
+	frame->index = index;
+}
+
 #endif /* SHCA_WIRE_BATCH_H */

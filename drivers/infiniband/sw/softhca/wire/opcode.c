@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The opcode table (IBA 9.2.1, and annex A19 for FLUSH and ATOMIC WRITE). */
+/* The opcode table (IBA 9.2.1, annex A14 for XRC, and A19 for FLUSH and ATOMIC WRITE). */
 #include "wire/opcode.h"
 
 #define OPERATIONS	32
@@ -39,6 +39,7 @@ static const u32 services[8] = {
 	[SHCA_RC] = GENMASK(0x1f, 0x00),
 	[SHCA_UC] = GENMASK(0x0b, 0x00),
 	[SHCA_UD] = GENMASK(0x05, 0x04),
+	[SHCA_XRC] = GENMASK(0x1f, 0x00),
 };
 
 /* A reserved opcode has the verb SHCA_NO_VERB. */
@@ -51,6 +52,8 @@ struct shca_opcode shca_opcode_meaning(u8 opcode)
 		meaning = operations[opcode % OPERATIONS];
 	if (service == SHCA_UD)
 		meaning.headers |= SHCA_DETH;
+	else if (service == SHCA_XRC && !shca_verb_is_response(meaning.verb))
+		meaning.headers |= SHCA_XRCETH;
 	return meaning;
 }
 

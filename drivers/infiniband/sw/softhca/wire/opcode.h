@@ -10,6 +10,7 @@ enum shca_service {
 	SHCA_RC = 0,
 	SHCA_UC = 1,
 	SHCA_UD = 3,
+	SHCA_XRC = 5,
 };
 
 enum shca_verb {
@@ -45,11 +46,12 @@ enum shca_pkt_flags {
 /* In the order of the wire. Immediate data or a key to invalidate comes last. */
 enum shca_headers {
 	SHCA_DETH		= BIT(0),
-	SHCA_FETH		= BIT(1),
-	SHCA_RETH		= BIT(2),
-	SHCA_ATOMIC_ETH		= BIT(3),
-	SHCA_AETH		= BIT(4),
-	SHCA_ATOMIC_ACK_ETH	= BIT(5),
+	SHCA_XRCETH		= BIT(1),
+	SHCA_FETH		= BIT(2),
+	SHCA_RETH		= BIT(3),
+	SHCA_ATOMIC_ETH		= BIT(4),
+	SHCA_AETH		= BIT(5),
+	SHCA_ATOMIC_ACK_ETH	= BIT(6),
 };
 
 struct shca_opcode {
@@ -64,6 +66,11 @@ u8 shca_opcode_for(enum shca_service service, enum shca_verb verb, u8 flags);
 static inline enum shca_service shca_opcode_service(u8 opcode)
 {
 	return opcode >> 5;
+}
+
+static inline bool shca_service_is_reliable(enum shca_service service)
+{
+	return service == SHCA_RC || service == SHCA_XRC;
 }
 
 static inline bool shca_verb_is_response(enum shca_verb verb)

@@ -56,6 +56,7 @@ static u32 headers_len(struct shca_opcode op)
 {
 	return SHCA_BTH_LEN +
 	       (op.headers & SHCA_DETH ? 8 : 0) +
+	       (op.headers & SHCA_XRCETH ? 4 : 0) +
 	       (op.headers & SHCA_FETH ? 4 : 0) +
 	       (op.headers & SHCA_RETH ? 16 : 0) +
 	       (op.headers & SHCA_ATOMIC_ETH ? 28 : 0) +
@@ -107,6 +108,8 @@ static u8 *build_extended(u8 *at, const struct shca_pkt *pkt, struct shca_opcode
 		put32(&at, pkt->qkey);
 		put32(&at, pkt->src_qpn & SHCA_QPN_MASK);
 	}
+	if (op.headers & SHCA_XRCETH)
+		put32(&at, pkt->srqn & SHCA_SRQN_MASK);
 	if (op.headers & SHCA_FETH)
 		put32(&at, (pkt->flush_level & FETH_LEVEL) << FETH_LEVEL_SHIFT |
 			   (pkt->flush_type & FETH_TYPE));
@@ -163,6 +166,8 @@ static u8 *parse_extended(u8 *at, struct shca_pkt *pkt, struct shca_opcode op)
 		pkt->qkey = get32(&at);
 		pkt->src_qpn = get32(&at) & SHCA_QPN_MASK;
 	}
+	if (op.headers & SHCA_XRCETH)
+		pkt->srqn = get32(&at) & SHCA_SRQN_MASK;
 	if (op.headers & SHCA_FETH) {
 		word = get32(&at);
 		pkt->flush_type = word & FETH_TYPE;

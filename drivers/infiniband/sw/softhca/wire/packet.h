@@ -10,13 +10,14 @@
 #define SHCA_PSN_MASK		0xffffffU
 #define SHCA_PSN_WINDOW		0x800000U
 #define SHCA_QPN_MASK		0xffffffU
+#define SHCA_SRQN_MASK		0xffffffU
 #define SHCA_GSI_QPN		1
 #define SHCA_MULTICAST_QPN	0xffffffU
 #define SHCA_DEFAULT_PKEY	0xffff
 #define SHCA_NO_VLAN		0xffff
 
-/* The most that a frame adds to its payload: IPv6, UDP, BTH, RETH, immediate, ICRC. */
-#define SHCA_MAX_OVERHEAD	(SHCA_IPV6_LEN + SHCA_UDP_LEN + SHCA_BTH_LEN + 16 + 4 + 4)
+/* The most that a frame adds to its payload: IPv6, UDP, BTH, XRCETH, RETH, immediate, ICRC. */
+#define SHCA_MAX_OVERHEAD	(SHCA_IPV6_LEN + SHCA_UDP_LEN + SHCA_BTH_LEN + 4 + 16 + 4 + 4)
 
 /* AETH syndromes (IBA 9.7.5.2): a kind, and five bits whose meaning depends on it. */
 enum shca_syndrome {
@@ -65,7 +66,10 @@ struct shca_pkt {
 		u32 inv_rkey;
 	};
 	u32 msn;
-	u32 qkey;
+	union {
+		u32 qkey;
+		u32 srqn;
+	};
 	u32 src_qpn;
 	u32 rkey;
 	u32 dma_len;

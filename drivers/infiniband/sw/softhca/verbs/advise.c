@@ -1,0 +1,84 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Prefetching. It is done in the caller, which so pays for it. */
+#include <linux/sched/signal.h>
+
+#include "host/paging.h"
+#include "verbs/verbs.h"
+
+static int check_region(const struct shca_key *key, const struct ib_sge *sge, bool write)
+{
+	if (key->kind != SHCA_KEY_REGION || !shca_pages_on_demand(key->extent.pages))
+		return -EINVAL;
+	if (write && !(READ_ONCE(key->access) & IB_ACCESS_LOCAL_WRITE))
+		return -EPERM;
+	return shca_extent_holds(&key->extent, sge->addr, sge->length) ? 0 : -EFAULT;
+}
+
+/* The pages that @sge names, with a reference, and in *@pos where it starts in them. */
+static struct shca_paging *find(struct shca_pd *pd, const struct ib_sge *sge, bool write, u64 *pos)
+{
+	struct shca_paging *paging;
+	struct shca_key *key;
+	int err;
+
+	guard(rcu)();
+	guard(spinlock_bh)(&pd->lock);
+
+	key = shca_key_find_valid(pd, sge->lkey);
+	if (!key || !shca_gate_enter(&key->gate))
+		return ERR_PTR(-ENOENT);
+	err = check_region(key, sge, write);
+	paging = err ? ERR_PTR(err) : shca_paging_of(key->extent.pages);
+	if (!err)
+		shca_backing_get(&paging->backing);
+	*pos = key->extent.offset + (sge->addr - key->extent.iova);
+	shca_key_leave(key);
+	return paging;
+}
+
+/* Unless it has to wait for all pages, it goes past those that it can't have. */
+static int bring_in(struct shca_paging *paging, u64 pos, u32 len, unsigned int flags)
+{
+	unsigned long page = PFN_DOWN(pos), end = len ? PFN_DOWN(pos + len - 1) + 1 : 0;
+	bool insist = (flags & (SHCA_FETCH_WAIT | SHCA_FETCH_PRESENT)) == SHCA_FETCH_WAIT;
+
+	while (page < end) {
+		long got = shca_paging_fetch(paging, page, end - page, flags);
+
+		if (fatal_signal_pending(current))
+			return -EINTR;
+		if (got == -ENOMEM || (got < 0 && insist))
+			return got;
+		if (got > 0)
+			atomic64_add(got, &paging->prefetches);
+		page += got < 0 ? 1 : got;
+		shca_yield();
+	}
+	return 0;
+}
+
+int shca_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u32 flags,
+		   struct ib_sge *sge, u32 count, struct uverbs_attr_bundle *attrs)
+{
+	unsigned int fetch = flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH ? SHCA_FETCH_WAIT : 0;
+	int err = 0;
+
+	if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE)
+		fetch |= SHCA_FETCH_WRITE;
+	else if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
+		fetch |= SHCA_FETCH_PRESENT;
+	else if (advice != IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH)
+		return -EOPNOTSUPP;
+
+	for (; count && !err; count--, sge++) {
+		struct shca_paging *paging;
+		u64 pos;
+
+		paging = find(&to_vpd(ibpd)->pd, sge, fetch & SHCA_FETCH_WRITE, &pos);
+		if (IS_ERR(paging))
+			return PTR_ERR(paging);
+		err = bring_in(paging, pos, sge->length, fetch);
+		shca_backing_put(&paging->backing);
+	}
+	return err;
+}
