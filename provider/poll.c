@@ -55,6 +55,29 @@ int shca_poll_cq(struct ibv_cq *ibcq, int max, struct ibv_wc *wc)
 	return count;
 }
 
+/* Drop the completions of a QP, and close the gaps. The end of a key is a ticket's, and stays. */
+void shca_cq_clean(struct ibv_cq *ibcq, uint32_t qpn)
+{
+	struct shca_ring *ring = &to_shca_cq(ibcq)->ring;
+	uint32_t consumer, from, to;
+
+	shca_ring_lock(ring);
+	consumer = shca_ring_consumer(ring);
+	from = shca_ring_producer(ring);
+	for (to = from; from != consumer;) {
+		struct softhca_cqe *entry;
+
+		from = (from - 1) & ring->mask;
+		entry = shca_ring_slot(ring, from);
+		if (entry->wc.qp_num == qpn && entry->wc.opcode != SOFTHCA_WC_KEY_END)
+			continue;
+		to = (to - 1) & ring->mask;
+		memmove(shca_ring_slot(ring, to), entry, sizeof(*entry));
+	}
+	shca_ring_set_consumer(ring, to);
+	shca_ring_unlock(ring);
+}
+
 static struct shca_cq *from_ex(struct ibv_cq_ex *ibcq)
 {
 	return to_shca_cq(ibv_cq_ex_to_cq(ibcq));

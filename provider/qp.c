@@ -174,8 +174,16 @@ struct ibv_qp *shca_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 int shca_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct ibv_modify_qp cmd = {};
+	int err = ibv_cmd_modify_qp(qp, attr, mask, &cmd, sizeof(cmd));
 
-	return ibv_cmd_modify_qp(qp, attr, mask, &cmd, sizeof(cmd));
+	if (err || !(mask & IBV_QP_STATE) || attr->qp_state != IBV_QPS_RESET ||
+	    !has_sq(qp->qp_type))
+		return err;
+	/* As on hardware, a QP starts afresh without the completions of its last life. */
+	shca_cq_clean(qp->send_cq, qp->qp_num);
+	if (qp->qp_type != IBV_QPT_XRC_SEND && qp->recv_cq != qp->send_cq)
+		shca_cq_clean(qp->recv_cq, qp->qp_num);
+	return 0;
 }
 
 int shca_query_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask,

@@ -158,6 +158,7 @@ int shca_dealloc_mw(struct ibv_mw *mw);
 
 /* poll.c */
 int shca_poll_cq(struct ibv_cq *ibcq, int max, struct ibv_wc *wc);
+void shca_cq_clean(struct ibv_cq *ibcq, uint32_t qpn);
 void shca_set_poll_ops(struct ibv_cq_ex *cq);
 
 /* qp.c */
