@@ -4,6 +4,7 @@
   upstream  rdma-core's vendor-neutral pyverbs tests, unmodified
   own       what hardware and the InfiniBand specification promise a program
   cgroups   what a tenant is charged, and that it harms only itself; on both links
+  bench     faults, explanations, strict mode, counters and captures; one file at a time
   limits    every advertised limit, and 2 GiB messages; slow, and needs 8 GiB
 """
 

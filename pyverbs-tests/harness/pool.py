@@ -102,5 +102,5 @@ def run_together(jobs: list[Job], width: int) -> Iterator[Finished]:
 
 def run(jobs: list[Job], width: int) -> Iterator[Finished]:
     jobs = sorted(jobs, key=lambda job: job.file not in job.suite.slow)
-    yield from run_together([job for job in jobs if job.file not in job.suite.alone], width)
-    yield from run_together([job for job in jobs if job.file in job.suite.alone], 1)
+    yield from run_together([job for job in jobs if not job.suite.runs_alone(job.file)], width)
+    yield from run_together([job for job in jobs if job.suite.runs_alone(job.file)], 1)

@@ -26,6 +26,8 @@ class Suite:
     slow: tuple[str, ...] = ()
     # Files that change or use up something that belongs to the whole machine.
     alone: tuple[str, ...] = ()
+    # Every file does.
+    all_alone: bool = False
     # The module that its files share.
     rig: str = "own.rig"
     # Its tests choose their own links, and check them.
@@ -43,6 +45,9 @@ class Suite:
     def skips_itself(self) -> bool:
         """Our tests never decide to skip. They are left out when the list says so."""
         return self.directory == UPSTREAM
+
+    def runs_alone(self, file: str) -> bool:
+        return self.all_alone or file in self.alone
 
     def files(self) -> list[str]:
         return sorted(path.stem for path in self.directory.glob("test_*.py")
@@ -80,6 +85,7 @@ SUITES = {suite.name: suite for suite in (
     Suite("cgroups", TOP / "cgroups", patience=120, rig="cgroups.rig", on_both_links=True,
           slow=("test_ownership",),
           alone=("test_cpu", "test_devices", "test_isolation", "test_memory")),
+    Suite("bench", TOP / "bench", patience=120, all_alone=True, on_both_links=True),
     Suite("limits", TOP / "limits", patience=1800,
           alone=("test_in_c", "test_export_races", "test_ticket_races", "test_tenants")),
 )}

@@ -18,7 +18,8 @@ from .tally import Tally
 
 KERNEL_CODE = ("drivers/", "include/")
 HOST_CODE = ("scripts/", "tools/")
-TEST_CODE = ("tests/", "pyverbs-tests/own/", "pyverbs-tests/cgroups/", "pyverbs-tests/limits/")
+TEST_CODE = ("tests/", "pyverbs-tests/own/", "pyverbs-tests/cgroups/", "pyverbs-tests/limits/",
+             "pyverbs-tests/bench/")
 
 # Rules that ask for the kernel's own types, macros and conventions, which user space hasn't got.
 KERNEL_ONLY_RULES = ["BIT_MACRO", "PREFER_KERNEL_TYPES", "PREFER_DEFINED_ATTRIBUTE_MACRO",

@@ -1,0 +1,2 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The device as a test bench: faults, explanations, strict mode, counters and captures."""
