@@ -64,6 +64,13 @@ static void free_context(struct ibv_context *ibctx)
 	free(context);
 }
 
+static void async_event(struct ibv_context *context, struct ibv_async_event *event)
+{
+	(void)context;
+	(void)event;
+	shca_explain_if_asked();
+}
+
 static const struct verbs_context_ops context_ops = {
 	.advise_mr = ibv_cmd_advise_mr,
 	.alloc_dm = shca_alloc_dm,
@@ -71,6 +78,7 @@ static const struct verbs_context_ops context_ops = {
 	.alloc_parent_domain = shca_alloc_parent_domain,
 	.alloc_pd = shca_alloc_pd,
 	.alloc_td = shca_alloc_td,
+	.async_event = async_event,
 	.attach_mcast = ibv_cmd_attach_mcast,
 	.bind_mw = shca_bind_mw,
 	.close_xrcd = shca_close_xrcd,
@@ -124,7 +132,6 @@ static const struct verbs_context_ops context_ops = {
 static struct verbs_context *alloc_context(struct ibv_device *device, int cmd_fd,
 					   void *private_data)
 {
-	const char *no_worker = getenv("SOFTHCA_NO_WORKER");
 	struct shca_cmd_context_resp resp = {};
 	struct shca_cmd_context cmd = {};
 	struct shca_context *context;
@@ -135,7 +142,7 @@ static struct verbs_context *alloc_context(struct ibv_device *device, int cmd_fd
 	if (!context)
 		return NULL;
 
-	if (no_worker && *no_worker && strcmp(no_worker, "0"))
+	if (shca_switch_is_on("SOFTHCA_NO_WORKER"))
 		cmd.flags = SOFTHCA_CONTEXT_NO_WORKER;
 	err = ibv_cmd_get_context(&context->verbs, &cmd.ibv_cmd, sizeof(cmd),
 				  &resp.ibv_resp, sizeof(resp));
@@ -145,6 +152,7 @@ static struct verbs_context *alloc_context(struct ibv_device *device, int cmd_fd
 	}
 
 	verbs_set_ops(&context->verbs, &context_ops);
+	shca_explain_start();
 	return &context->verbs;
 }
 
@@ -166,6 +174,7 @@ static struct verbs_context *import_context(struct ibv_device *device, int cmd_f
 	}
 
 	verbs_set_ops(&context->verbs, &context_ops);
+	shca_explain_start();
 	return &context->verbs;
 }
 

@@ -41,6 +41,17 @@ static void unlock_and_help(struct ibv_cq *ibcq)
 		shca_cq_help(ibcq);
 }
 
+/* A flush only echoes an error, and there may be thousands. */
+static void explain_errors(const struct ibv_wc *wc, int count)
+{
+	for (int i = 0; i < count; i++) {
+		if (wc[i].status != IBV_WC_SUCCESS && wc[i].status != IBV_WC_WR_FLUSH_ERR) {
+			shca_explain();
+			return;
+		}
+	}
+}
+
 int shca_poll_cq(struct ibv_cq *ibcq, int max, struct ibv_wc *wc)
 {
 	struct shca_ring *ring = &to_shca_cq(ibcq)->ring;
@@ -52,6 +63,8 @@ int shca_poll_cq(struct ibv_cq *ibcq, int max, struct ibv_wc *wc)
 		shca_ring_unlock(ring);
 	else
 		unlock_and_help(ibcq);
+	if (unlikely(shca_explaining))
+		explain_errors(wc, count);
 	return count;
 }
 
@@ -97,6 +110,8 @@ static int next_poll(struct ibv_cq_ex *ibcq)
 
 	ibcq->wr_id = cq->polled.wc.wr_id;
 	ibcq->status = cq->polled.wc.status;
+	if (unlikely(shca_explaining))
+		explain_errors(&cq->polled.wc, 1);
 	return 0;
 }
 

@@ -171,11 +171,34 @@ struct ibv_qp *shca_create_qp(struct ibv_pd *pd, struct ibv_qp_init_attr *attr)
 	return qp;
 }
 
+static void report_refusal(struct ibv_qp *qp, const struct ibv_qp_attr *attr, int mask, int err)
+{
+	DECLARE_COMMAND_BUFFER(cmd, UVERBS_OBJECT_QP, SOFTHCA_METHOD_QP_REFUSED, 2);
+	struct softhca_refused_modify modify = { .port = 1, .mask = mask, .error = err };
+
+	if (mask & IBV_QP_AV) {
+		memcpy(modify.dgid, attr->ah_attr.grh.dgid.raw, sizeof(modify.dgid));
+		modify.sgid_index = attr->ah_attr.grh.sgid_index;
+		modify.is_global = attr->ah_attr.is_global;
+		modify.port = attr->ah_attr.port_num;
+	}
+	if (mask & IBV_QP_PORT && attr->port_num != 1)
+		modify.port = attr->port_num;
+
+	fill_attr_in_obj(cmd, SOFTHCA_ATTR_QP_REFUSED_HANDLE, qp->handle);
+	fill_attr_in_ptr(cmd, SOFTHCA_ATTR_QP_REFUSED_MODIFY, &modify);
+	execute_ioctl(qp->context, cmd);
+	shca_explain_if_asked();
+	errno = err;
+}
+
 int shca_modify_qp(struct ibv_qp *qp, struct ibv_qp_attr *attr, int mask)
 {
 	struct ibv_modify_qp cmd = {};
 	int err = ibv_cmd_modify_qp(qp, attr, mask, &cmd, sizeof(cmd));
 
+	if (err)
+		report_refusal(qp, attr, mask, err);
 	if (err || !(mask & IBV_QP_STATE) || attr->qp_state != IBV_QPS_RESET ||
 	    !has_sq(qp->qp_type))
 		return err;

@@ -98,10 +98,30 @@ static inline size_t shca_recv_entry_size(uint32_t max_sge)
 	return sizeof(struct rxe_recv_wqe) + (size_t)(max_sge ?: 1) * sizeof(struct rxe_sge);
 }
 
+static inline bool shca_switch_is_on(const char *name)
+{
+	const char *value = getenv(name);
+
+	return value && *value && strcmp(value, "0");
+}
+
+/* explain.c */
+extern bool shca_explaining;
+void shca_explain_start(void);
+void shca_explain(void);
+
+/* The program is about to learn of an error. */
+static inline void shca_explain_if_asked(void)
+{
+	if (unlikely(shca_explaining))
+		shca_explain();
+}
+
 /* Ends a verb that failed to create @object, which may be NULL. */
 static inline void *shca_create_failed(void *object, int err)
 {
 	free(object);
+	shca_explain_if_asked();
 	errno = err;
 	return NULL;
 }

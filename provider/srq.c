@@ -80,6 +80,7 @@ int shca_modify_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask)
 	struct shca_rq *rq = &to_shca_srq(ibsrq)->rq;
 	struct shca_ring *ring = &rq->ring;
 	struct mminfo new_ring = {};
+	struct ibv_srq_attr now;
 	struct shca_cmd_modify_srq cmd = { .base.mmap_info_addr = (uintptr_t)&new_ring };
 	int err;
 
@@ -97,9 +98,9 @@ int shca_modify_srq(struct ibv_srq *ibsrq, struct ibv_srq_attr *attr, int mask)
 		shca_ring_withdraw(ring, &cmd.ring);
 	else
 		err = shca_ring_map(ring, ibsrq->context, &cmd.ring, &new_ring);
-	if (!err)
-		attr->max_wr = ring->mask;
 	shca_ring_unlock(ring);
+	if (!err && !shca_query_srq(ibsrq, &now))
+		attr->max_wr = now.max_wr;
 	return err;
 }
 

@@ -168,8 +168,10 @@ class Errors(SharingRig):
             for fd, number in ((CLOSED, errno.EBADF), (self.far.context.cmd_fd, errno.EINVAL),
                                (self.watched.fileno(), errno.EINVAL), (foreign, errno.EOPNOTSUPP)):
                 with self.subTest(errno.errorcode[number]):
-                    with self.refused(number):
-                        imported(self.far, fd, length=SIZE)
+                    # Another driver's dma-buf can be registered, but is no export.
+                    if fd != foreign:
+                        with self.refused(number):
+                            imported(self.far, fd, length=SIZE)
                     with self.fails(number):
                         softhca.revoke_export(self.region.mr, fd)
 

@@ -12,8 +12,8 @@ void rig_start(u64 seed)
 	for (struct rig_node *node = rig.node; node < rig.node + ARRAY_SIZE(rig.node); node++) {
 		node->hca.mtu = SHCA_MAX_MTU;
 		node->hca.counters = &node->counters;
-		shca_pd_init(&node->pd, &node->hca.keys);
-		shca_pd_init(&node->other_pd, &node->hca.keys);
+		shca_pd_init(&node->pd, &node->hca.keys, node->fates);
+		shca_pd_init(&node->other_pd, &node->hca.keys, node->fates);
 	}
 }
 
@@ -181,7 +181,7 @@ void shca_env_set_moderation(struct shca_cq *cq, u64 when)
 		     end_moderation);
 }
 
-void shca_env_cq_overrun(struct shca_cq *cq)
+void shca_env_cq_overrun(struct shca_cq *cq, bool injected)
 {
 	container_of(cq, struct rig_cq, cq)->overruns++;
 }

@@ -8,6 +8,8 @@
 
 #include "clock.h"
 #include "test.h"
+#include "transport/explain.h"
+#include "transport/inject.h"
 #include "transport/ticket.h"
 
 #define RIG_QPS		64
@@ -22,6 +24,7 @@
 struct rig_node {
 	struct shca_hca hca;
 	struct shca_counters counters;
+	struct shca_key_fate fates[SHCA_KEY_FATES];
 	struct shca_pd pd;
 	struct shca_pd other_pd;
 	u32 keys;
@@ -60,6 +63,8 @@ struct rig_qp {
 	struct shca_qp_attr attr;	/* for the next transition */
 	unsigned long events;		/* a bit for each that has come */
 	u32 rq_flushing;
+	struct shca_story error;	/* the first that was explained */
+	struct shca_story drop;		/* the latest */
 };
 
 struct rig_ticket {

@@ -22,8 +22,24 @@ struct shca_env_engine {
 	struct env_event fault;
 };
 
+struct shca_env_hca {
+};
+
 struct shca_env_lease {
 	struct env_event timer;
 };
+
+/* Tracepoints exist only in the kernel. */
+static inline void env_no_trace(u32 first, ...)
+{
+}
+
+#define trace_softhca_post_send	env_no_trace
+#define trace_softhca_post_recv	env_no_trace
+#define trace_softhca_completion	env_no_trace
+#define trace_softhca_packet	env_no_trace
+#define trace_softhca_state	env_no_trace
+#define trace_softhca_retry	env_no_trace
+#define trace_softhca_key	env_no_trace
 
 #endif /* SHCA_USER_ENV_H */

@@ -52,6 +52,7 @@ void env_interleave(void);
 #define WRITE_ONCE(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELAXED)
 /* There is one thread. */
 #define data_race(expr)		(expr)
+#define rcu_dereference(ptr)	(ptr)
 #define barrier()		__atomic_signal_fence(__ATOMIC_SEQ_CST)
 /* One thread sees its own accesses in order. */
 #define smp_mb()		barrier()

@@ -7,9 +7,11 @@
 #include <endian.h>
 #include <errno.h>
 #include <limits.h>
+#include <stdarg.h>
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <stdio.h>
 #include <string.h>
 
 #include <linux/types.h>
@@ -28,7 +30,9 @@ typedef __s64 s64;
 #define fallthrough		__attribute__((__fallthrough__))
 #define likely(holds)		(holds)
 #define unlikely(holds)		(holds)
+#define noinline		__attribute__((__noinline__))
 #define __percpu
+#define __rcu
 #define __uninitialized
 
 #define U16_MAX			UINT16_MAX

@@ -23,6 +23,24 @@ enum softhca_qp_methods {
 	SOFTHCA_METHOD_QP_DOORBELL = (1U << UVERBS_ID_NS_SHIFT),
 	/* From now on, a bad key costs one request, if the peer has asked for that too. */
 	SOFTHCA_METHOD_QP_TOLERATE,
+	/* A modify has failed. If that was before the module saw it, it is explained now. */
+	SOFTHCA_METHOD_QP_REFUSED,
+};
+
+enum softhca_qp_refused_attrs {
+	SOFTHCA_ATTR_QP_REFUSED_HANDLE = (1U << UVERBS_ID_NS_SHIFT),
+	SOFTHCA_ATTR_QP_REFUSED_MODIFY,		/* in: struct softhca_refused_modify */
+};
+
+struct softhca_refused_modify {
+	__u8 dgid[16];		/* this and the next two, if the mask has an address */
+	__u8 sgid_index;
+	__u8 is_global;
+	__u8 port;		/* one that is wrong, or else 1 */
+	__u8 reserved1;
+	__u32 mask;
+	__u32 error;
+	__u32 reserved2[9];
 };
 
 enum softhca_qp_tolerate_attrs {

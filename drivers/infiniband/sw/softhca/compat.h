@@ -73,6 +73,7 @@ static inline void shca_yield(void)
 #define SHCA_WQ_PERCPU 0
 #define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS(DMA_BUF)
 #define SHCA_DMAH_PARAM
+#define SHCA_PORT_PARAM
 #define shca_resize_t int
 #define SHCA_COMPAT_OPS .resize_cq = shca_resize_cq
 
@@ -101,14 +102,21 @@ static inline void shca_no_port_event(struct ib_device *ibdev, struct net_device
 {
 }
 
+static inline void shca_no_counter_init(struct rdma_counter *counter)
+{
+}
+
 #define SHCA_CRC32_IS_GENERIC false
 #define SHCA_ODP_LATER_OPERATIONS (IB_ODP_SUPPORT_FLUSH | IB_ODP_SUPPORT_ATOMIC_WRITE)
 #define SHCA_WQ_PERCPU WQ_PERCPU
 #define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS("DMA_BUF")
 #define SHCA_DMAH_PARAM struct ib_dmah *dmah,
+#define SHCA_PORT_PARAM , u32 port
 #define shca_resize_t unsigned int
 #define SHCA_COMPAT_OPS				\
 	.resize_user_cq = shca_resize_cq,	\
+	.counter_init = shca_no_counter_init,	\
+	.size_rdma_counter = sizeof(struct rdma_counter), \
 	.report_port_event = shca_no_port_event
 
 #endif

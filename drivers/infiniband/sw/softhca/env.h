@@ -20,10 +20,12 @@ struct shca_cq;
 struct shca_engine;
 struct shca_hca;
 struct shca_miss;
+struct shca_note;
 struct shca_pages;
 struct shca_path;
 struct shca_qp;
 struct shca_rq;
+struct shca_story;
 struct shca_ticket;
 
 /*
@@ -38,6 +40,7 @@ struct shca_frame {
 	u16 stride;	/* from one packet's BTH to the next; zero unless it is a batch */
 	u8 index;	/* of the current packet */
 	u8 more;	/* packets to take after that one */
+	bool local;	/* it has come by the local link */
 };
 
 enum shca_tx_result {
@@ -108,8 +111,18 @@ void shca_env_forget_route(struct shca_engine *engine);
 bool shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path, u32 qpn,
 			 struct shca_qp **peer, u16 *vlan);
 
+/* The packets of @frame have passed @hca, which has SHCA_TAP_CAPTURE. */
+void shca_env_capture(struct shca_hca *hca, const struct shca_frame *frame);
+bool shca_env_in_cgroup(const struct shca_qp *qp, u64 id);
+/* Keep an explanation for the owner of note->qp. */
+void shca_env_note(const struct shca_note *note, const struct shca_story *story);
+/* Whether @note need not be told: it has been counted as a repeat, or is one of a flood. */
+bool shca_env_note_repeats(const struct shca_note *note);
+/* Add to @story what the peer of @qp has had to say in the last @ns, if its owner may know. */
+bool shca_env_quote_peer(const struct shca_qp *qp, bool drops, u64 ns, struct shca_story *story);
+
 void shca_env_cq_notify(struct shca_cq *cq);
-void shca_env_cq_overrun(struct shca_cq *cq);
+void shca_env_cq_overrun(struct shca_cq *cq, bool injected);
 void shca_env_srq_limit(struct shca_rq *srq);
 void shca_env_qp_event(struct shca_qp *qp, enum ib_event_type type);
 /* From now on, a receive that is posted to @qp has to be flushed. */

@@ -5,6 +5,7 @@
 
 #include "host/crc.h"
 #include "host/dispatch.h"
+#include "host/journal.h"
 #include "host/paging.h"
 #include "net/socket.h"
 #include "verbs/verbs.h"
@@ -29,6 +30,7 @@ static const struct {
 	int (*init)(void);
 	void (*exit)(void);
 } parts[] = {
+	{ NULL, shca_journal_exit },
 	{ shca_qps_init, shca_qps_exit },
 	{ shca_dispatch_init, shca_dispatch_exit },
 	{ shca_faults_init, shca_faults_exit },

@@ -2,7 +2,6 @@
 /* Finding the caller's account, and its life. */
 #include "compat.h"
 #include "host/account.h"
-#include "host/retire.h"
 
 #define to_account(ptr) rb_entry_safe(ptr, struct shca_account, node)
 
@@ -13,7 +12,14 @@ struct identity {
 	struct mem_cgroup *memcg;
 };
 
-SHCA_DEFINE_RETIRE(retire_account, shca_account, rcu)
+/* A softirq that found one of its QPs may still name its process. */
+static void retire_account(struct rcu_head *head)
+{
+	struct shca_account *account = container_of(head, struct shca_account, rcu);
+
+	put_pid(account->pid);
+	kfree(account);
+}
 
 static struct identity identity_of(const struct rb_node *node)
 {
@@ -62,6 +68,7 @@ static void free_account(struct shca_account *account)
 	shca_stash_destroy(&account->stash);
 	shca_purse_close(&account->purse);
 	/* A softirq that found one of its QPs may still look for its tenant. */
+	get_pid(account->pid);
 	call_rcu(&account->rcu, retire_account);
 	put_identity(&who);
 }
@@ -79,6 +86,7 @@ static struct shca_account *alloc_account(const struct identity *who)
 	account->tenant = who->tenant;
 	account->pid = who->pid;
 	account->memcg = who->memcg;
+	account->uid = current_euid();
 	get_task_comm(account->comm, current->group_leader);
 	shca_stash_init(&account->stash);
 	INIT_WORK(&account->reclaim, shca_account_reclaim);
@@ -171,4 +179,14 @@ struct shca_account *shca_account_next(struct shca_ledger *ledger, struct shca_a
 	if (account)
 		shca_account_put(account);
 	return next;
+}
+
+/* Or in one of its descendants. */
+bool shca_account_in_cgroup(const struct shca_account *account, u64 id)
+{
+	const struct shca_tenant *tenant = account ? account->tenant : NULL;
+
+	while (tenant && tenant->id != id)
+		tenant = tenant->parent;
+	return tenant;
 }

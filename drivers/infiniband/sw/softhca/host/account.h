@@ -38,6 +38,7 @@ struct shca_account {
 	struct shca_tenant *tenant;
 	struct pid *pid;
 	struct mem_cgroup *memcg;
+	kuid_t uid;
 	char comm[TASK_COMM_LEN];
 
 	struct shca_purse purse;
@@ -56,6 +57,7 @@ struct shca_account {
 struct shca_account *shca_account_current(struct shca_ledger *ledger);
 struct shca_account *shca_account_next(struct shca_ledger *ledger, struct shca_account *account);
 void shca_account_put(struct shca_account *account);
+bool shca_account_in_cgroup(const struct shca_account *account, u64 id);
 
 /* charge.c */
 struct shca_account *shca_account_add(struct shca_ledger *ledger, enum shca_object object,

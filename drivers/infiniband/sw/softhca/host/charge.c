@@ -161,3 +161,8 @@ void shca_env_free(void *ptr)
 {
 	kfree(ptr);
 }
+
+bool shca_env_in_cgroup(const struct shca_qp *qp, u64 id)
+{
+	return shca_account_in_cgroup(qp->responder.engine.env.account, id);
+}

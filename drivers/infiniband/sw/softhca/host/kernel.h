@@ -20,6 +20,8 @@
 #include <net/checksum.h>
 #include <rdma/ib_verbs.h>
 
+#include "host/trace.h"
+
 /* Pages are reached through the direct map, and atomics are 64 bits wide. */
 static_assert(IS_ENABLED(CONFIG_64BIT), "softhca needs a 64-bit kernel");
 static_assert(IS_ENABLED(CONFIG_CGROUPS), "softhca needs cgroups");
@@ -37,6 +39,12 @@ struct shca_env_engine {
 	struct dst_entry *route;	/* under the engine's lock, as are the next two */
 	u32 route_cookie;
 	unsigned long route_expires;	/* in jiffies */
+};
+
+struct shca_env_hca {
+	struct ib_device *ibdev;
+	struct shca_capture __rcu *capture;
+	struct list_head capture_node;
 };
 
 struct shca_env_lease {

@@ -1,11 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
-/* /proc/driver/softhca, which Documentation/cgroups.md describes. */
+/* /proc/driver/softhca, and the two files there that Documentation/cgroups.md describes. */
 #include <linux/proc_fs.h>
 #include <linux/seq_file.h>
 #include <linux/string_helpers.h>
 
 #include "compat.h"
-#include "host/account.h"
+#include "host/journal.h"
 #include "host/process.h"
 
 #define COMMAND_MAX 256
@@ -28,7 +28,7 @@ static const char * const object_names[SHCA_OBJECTS] = {
 
 static struct proc_dir_entry *directory;
 
-static void put_word(struct seq_file *seq, const char *key, const char *value)
+void shca_put_word(struct seq_file *seq, const char *key, const char *value)
 {
 	seq_puts(seq, key);
 	seq_escape_str(seq, value, ESCAPE_OCTAL | ESCAPE_NAP | ESCAPE_APPEND, " \\");
@@ -90,8 +90,8 @@ static const char *path_of(const struct shca_tenant *tenant, char buf[PATH_MAX])
 
 static void begin_row(struct seq_file *seq, const char *device, const struct shca_tenant *tenant)
 {
-	put_word(seq, "device=", device);
-	put_word(seq, " cgroup=", path_of(tenant, seq->private));
+	shca_put_word(seq, "device=", device);
+	shca_put_word(seq, " cgroup=", path_of(tenant, seq->private));
 	seq_printf(seq, " id=%llu", tenant->id);
 }
 
@@ -121,7 +121,7 @@ static void show_account(struct seq_file *seq, const struct shca_account *accoun
 	int i;
 
 	seq_printf(seq, " pid=%d", pid_vnr(account->pid));
-	put_word(seq, " comm=", account->comm);
+	shca_put_word(seq, " comm=", account->comm);
 	seq_printf(seq, " dead=%d", shca_pid_has_exited(account->pid));
 	for (i = 0; i < SHCA_OBJECTS; i++)
 		seq_printf(seq, " %s=%d", object_names[i], atomic_read(&account->objects[i]));
@@ -277,7 +277,9 @@ int shca_report_init(void)
 {
 	directory = proc_mkdir("driver/softhca", NULL);
 	if (directory && proc_create("cgroups", 0644, directory, &cgroups_ops) &&
-	    proc_create_single("processes", 0444, directory, show_processes))
+	    proc_create_single("processes", 0444, directory, show_processes) &&
+	    proc_create("explain", 0444, directory, &shca_journal_ops) &&
+	    proc_create("capture", 0600, directory, &shca_capture_ops))
 		return 0;
 	proc_remove(directory);
 	return -ENOMEM;

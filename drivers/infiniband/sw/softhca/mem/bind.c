@@ -20,9 +20,9 @@ struct shca_key *shca_key_find_valid(struct shca_pd *pd, u32 value)
 	return key && key->value == value && shca_key_is_open(key) ? key : NULL;
 }
 
-void shca_key_unbind(struct shca_key *key)
+void shca_key_unbind(struct shca_key *key, u8 step, u32 qpn)
 {
-	shca_key_close(key);
+	shca_key_close(key, step, qpn);
 	if (key->region)
 		key->region->windows--;
 	key->region = NULL;
@@ -63,7 +63,7 @@ static bool bind_locked(struct shca_accessor *who, const struct shca_bind *bind)
 	if (!window_takes(window, bind) || (bind->length && !region_takes(region, bind)))
 		return false;
 
-	shca_key_unbind(window);
+	shca_key_unbind(window, SHCA_KEY_UNBOUND, 0);
 	set_tag(window, bind->new_key);
 	if (!bind->length)
 		return true;
@@ -103,7 +103,7 @@ static bool register_locked(struct shca_pd *pd, const struct shca_fast_reg *reg)
 		return false;
 	fast = container_of(key, struct shca_fast_key, key);
 
-	shca_key_close(key);
+	shca_key_close(key, SHCA_KEY_INVALIDATED, 0);
 	fast->live.count = READ_ONCE(fast->staged.count);
 	fast->live.shift = READ_ONCE(fast->staged.shift);
 	size = (u64)fast->live.count << fast->live.shift;
@@ -157,7 +157,7 @@ bool shca_key_invalidate(struct shca_accessor *who, u32 value, bool remote)
 	key = shca_key_find(who->pd, value);
 	allowed = may_invalidate(key, who, value, remote);
 	if (allowed)
-		shca_key_unbind(key);
+		shca_key_unbind(key, SHCA_KEY_INVALIDATED, 0);
 	spin_unlock(&who->pd->lock);
 	return allowed;
 }
@@ -171,7 +171,7 @@ void shca_accessor_unbind_all(struct shca_accessor *who)
 		spin_lock_bh(&who->pd->lock);
 		window = list_first_entry_or_null(&who->windows, struct shca_key, bound_node);
 		if (window)
-			shca_key_unbind(window);
+			shca_key_unbind(window, SHCA_KEY_UNBOUND, 0);
 		spin_unlock_bh(&who->pd->lock);
 		cond_resched();
 	} while (window);
@@ -202,7 +202,7 @@ int shca_key_retire(struct shca_key *key)
 	if (err)
 		return err;
 	spin_lock_bh(&key->pd->lock);
-	shca_key_unbind(key);
+	shca_key_unbind(key, SHCA_KEY_DESTROYED, 0);
 	spin_unlock_bh(&key->pd->lock);
 	return 0;
 }

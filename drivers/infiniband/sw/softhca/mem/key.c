@@ -2,11 +2,12 @@
 /* Setting keys up, and the checks that every access passes. */
 #include "mem/key.h"
 
-void shca_pd_init(struct shca_pd *pd, struct xarray *keys)
+void shca_pd_init(struct shca_pd *pd, struct xarray *keys, struct shca_key_fate *fates)
 {
 	size_t i;
 
 	pd->keys = keys;
+	pd->fates = fates;
 	pd->has_paged = false;
 	spin_lock_init(&pd->lock);
 	for (i = 0; i < ARRAY_SIZE(pd->secret); i++)
@@ -35,13 +36,22 @@ void shca_key_name(struct shca_key *key, u32 index)
 
 void shca_key_open(struct shca_key *key)
 {
+	trace_softhca_key(key->value, SHCA_KEY_OPENED, 0);
 	shca_gate_open(&key->gate);
 }
 
 /* On return, no copy through @key is running, and none will start. */
-void shca_key_close(struct shca_key *key)
+void shca_key_close(struct shca_key *key, u8 step, u32 qpn)
 {
 	lockdep_assert_held(&key->pd->lock);
+
+	if (shca_key_is_open(key)) {
+		struct shca_key_fate fate = { key->pd, shca_env_now(), key->value, qpn, step };
+
+		/* A torn entry costs a wrong word in an explanation. */
+		data_race(*shca_key_fate(key->pd, key->value) = fate);
+		trace_softhca_key(key->value, step, qpn);
+	}
 	shca_gate_close(&key->gate);
 }
 

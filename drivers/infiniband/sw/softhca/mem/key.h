@@ -10,6 +10,8 @@
 
 #include "mem/gate.h"
 
+#include <rdma/softhca-abi.h>
+
 /*
  * A key is an index into the device's table, above a tag that its user may
  * change. A ticket's key has those 31 bits scrambled, and the top bit set.
@@ -23,8 +25,28 @@
 				 IB_ACCESS_REMOTE_ATOMIC | IB_ACCESS_FLUSH_GLOBAL | \
 				 IB_ACCESS_FLUSH_PERSISTENT)
 
+#define SHCA_KEY_FATES		1024
+
+/* After the values of enum softhca_key_end. */
+enum shca_key_step {
+	SHCA_KEY_OPENED,
+	SHCA_KEY_DESTROYED = SOFTHCA_KEY_CUT_OFF + 1,
+	SHCA_KEY_INVALIDATED,
+	SHCA_KEY_UNBOUND,
+};
+
+/* How a recent key ended. Only explanations read this, so nothing locks it. */
+struct shca_key_fate {
+	const struct shca_pd *pd;
+	u64 when;
+	u32 value;
+	u32 qpn;
+	u8 step;
+};
+
 struct shca_pd {
 	struct xarray *keys;
+	struct shca_key_fate *fates;	/* the device's, by a hash of the key */
 	spinlock_t lock;	/* serialises changes to this PD's keys */
 	u32 secret[4];
 	bool has_paged;		/* it has had a key whose pages come on demand */
@@ -109,6 +131,11 @@ static inline u32 shca_key_index(u32 value)
 	return value >> SHCA_KEY_TAG_BITS;
 }
 
+static inline struct shca_key_fate *shca_key_fate(const struct shca_pd *pd, u32 value)
+{
+	return &pd->fates[(shca_key_index(value) + value * 4) % SHCA_KEY_FATES];
+}
+
 static inline bool shca_pages_on_demand(const struct shca_pages *pages)
 {
 	return pages && !pages->addr;
@@ -152,12 +179,12 @@ static inline struct shca_extent shca_extent_part(const struct shca_extent *exte
 }
 
 /* key.c */
-void shca_pd_init(struct shca_pd *pd, struct xarray *keys);
+void shca_pd_init(struct shca_pd *pd, struct xarray *keys, struct shca_key_fate *fates);
 void shca_accessor_init(struct shca_accessor *who, struct shca_pd *pd);
 void shca_key_init(struct shca_key *key, struct shca_pd *pd, enum shca_key_kind kind);
 void shca_key_name(struct shca_key *key, u32 index);
 void shca_key_open(struct shca_key *key);
-void shca_key_close(struct shca_key *key);
+void shca_key_close(struct shca_key *key, u8 step, u32 qpn);
 struct shca_key *shca_key_enter(const struct shca_accessor *who, u32 value, u32 access);
 bool shca_key_allows(const struct shca_accessor *who, u32 value, u32 access, u64 addr, u64 len);
 
@@ -168,7 +195,7 @@ u32 shca_key_unscramble(const struct shca_pd *pd, u32 value);
 /* bind.c */
 struct shca_key *shca_key_find(struct shca_pd *pd, u32 value);
 struct shca_key *shca_key_find_valid(struct shca_pd *pd, u32 value);
-void shca_key_unbind(struct shca_key *key);
+void shca_key_unbind(struct shca_key *key, u8 step, u32 qpn);
 bool shca_key_bind(struct shca_accessor *who, const struct shca_bind *bind);
 bool shca_key_register(struct shca_accessor *who, const struct shca_fast_reg *reg);
 bool shca_key_invalidate(struct shca_accessor *who, u32 value, bool remote);

@@ -8,6 +8,7 @@
  */
 #include <net/ipv6.h>
 
+#include "host/journal.h"
 #include "net/port.h"
 
 #define FIRST_QPN 16
@@ -43,6 +44,18 @@ void shca_qpn_release(struct shca_port *port, struct shca_qp *qp)
 		RCU_INIT_POINTER(port->gsi, NULL);
 	else
 		xa_erase(&qps, qp->qpn);
+}
+
+/* The first QP of @port whose number is *@qpn or higher. Under RCU. */
+struct shca_qp *shca_qp_next(struct shca_port *port, unsigned long *qpn)
+{
+	struct shca_qp *qp;
+
+	xa_for_each_start(&qps, *qpn, qp, *qpn)
+		if (qp->hca == &port->hca)
+			break;
+	++*qpn;
+	return qp;
 }
 
 /* Containers that share a device can have the same addresses. */
@@ -92,4 +105,13 @@ bool shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path, u32
 	/* Only the wire knows whether another interface's link-local address is on our link. */
 	return gid->ifindex == path->ifindex ||
 	       !(ipv6_addr_type(shca_gid_addr(gid->raw)) & IPV6_ADDR_LINKLOCAL);
+}
+
+/* The peer's number means another QP on another host. */
+bool shca_env_quote_peer(const struct shca_qp *qp, bool drops, u64 ns, struct shca_story *story)
+{
+	const struct shca_path *path = &qp->attr.path;
+
+	return shca_gid_find(path->net, path->route.dgid, path->ifindex, NULL) &&
+	       shca_journal_quote(qp, drops, ns, story);
 }

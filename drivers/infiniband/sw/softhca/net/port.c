@@ -35,7 +35,8 @@ static void refresh(struct shca_port *port)
 {
 	struct net_device *ndev = port->ndev;
 	enum ib_mtu mtu = iboe_get_mtu(ndev->mtu);
-	bool up = !port->doomed && netif_running(ndev) && netif_carrier_ok(ndev) && mtu;
+	bool up = !port->doomed && !port->forced_down && netif_running(ndev) &&
+		  netif_carrier_ok(ndev) && mtu;
 
 	WRITE_ONCE(port->hca.mtu, ib_mtu_enum_to_int(mtu ?: IB_MTU_256));
 	WRITE_ONCE(port->hca.down, !up);
@@ -57,6 +58,18 @@ static void act_on_state(struct shca_port *port)
 	else if (port->up != port->reported_up)
 		ib_dispatch_event(&event);
 	port->reported_up = port->up;
+}
+
+/* The caller holds the device. */
+void shca_port_force_down(struct shca_port *port, bool down)
+{
+	rtnl_lock();
+	port->forced_down = down;
+	if (!port->doomed) {
+		refresh(port);
+		act_on_state(port);
+	}
+	rtnl_unlock();
 }
 
 static bool check_mtu(const struct net_device *ndev)

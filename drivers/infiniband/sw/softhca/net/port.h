@@ -25,6 +25,7 @@ struct shca_port {
 	u64 serial;		/* rises in the order in which rdma_cm tries devices */
 	bool up;
 	bool reported_up;
+	bool forced_down;
 	bool doomed;
 	bool evicted;
 	u32 mcast_groups;
@@ -45,6 +46,7 @@ void shca_ports_exit(void);
 void shca_ports_make_room(const char *name, const struct net_device *ndev);
 int shca_port_open(struct shca_port *port, struct ib_device *ibdev, struct net_device *ndev);
 int shca_port_enable(struct shca_port *port);
+void shca_port_force_down(struct shca_port *port, bool down);
 void shca_port_close(struct shca_port *port);
 
 /* gid.c */
@@ -73,6 +75,7 @@ struct net *shca_path_net(const struct shca_port *port, const struct shca_path *
 int shca_qpn_reserve(struct shca_port *port, struct shca_qp *qp, bool gsi);
 void shca_qpn_publish(struct shca_port *port, struct shca_qp *qp);
 void shca_qpn_release(struct shca_port *port, struct shca_qp *qp);
+struct shca_qp *shca_qp_next(struct shca_port *port, unsigned long *qpn);
 const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, int ifindex, u32 qpn,
 				   struct shca_qp **qp);
 

@@ -7,6 +7,7 @@
 
 #include "net/frame.h"
 #include "net/port.h"
+#include "transport/explain.h"
 #include "wire/batch.h"
 
 /* Give @skb to @qp with nothing attached that an interface or namespace could wait for. */
@@ -25,12 +26,21 @@ static void deliver(struct shca_qp *qp, struct sk_buff *skb, const struct shca_p
 		kfree_skb(skb);
 }
 
+/* What a device has sent to itself has been captured on its way out. */
+static void capture(const struct net *net, struct shca_port *port, struct sk_buff *skb,
+		    const struct shca_route *route)
+{
+	if (unlikely(READ_ONCE(port->hca.taps)) && !shca_gid_find(net, route->sgid, 0, port))
+		shca_capture(&port->hca, shca_skb_frame(skb));
+}
+
 /* A multicast packet, ours too when the stack loops it back, is for the port that it came by. */
 static void receive_multicast(const struct net *net, struct sk_buff *skb,
 			      const struct shca_pkt *pkt)
 {
 	struct net_device *ndev = rdma_vlan_dev_real_dev(skb->dev) ?: skb->dev;
 	const u8 *mgid = pkt->route->dgid;
+	struct shca_port *captured = NULL;
 	struct shca_mcast_member *member;
 
 	hlist_for_each_entry_rcu(member, shca_mcast_bucket(mgid), node) {
@@ -41,6 +51,9 @@ static void receive_multicast(const struct net *net, struct sk_buff *skb,
 		/* A VLAN may be in a container that can't see the device. */
 		if (net != member->port->net && !rdma_dev_access_netns(member->port->ibdev, net))
 			continue;
+		if (member->port != captured)
+			capture(net, member->port, skb, pkt->route);
+		captured = member->port;
 		clone = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
 		if (clone)
 			deliver(member->qp, clone, pkt, rdma_vlan_dev_vlan_id(skb->dev));
@@ -49,10 +62,22 @@ static void receive_multicast(const struct net *net, struct sk_buff *skb,
 	}
 }
 
-static void count_at(const struct shca_gid *gid, enum shca_counter counter, u32 count)
+static void drop_unparsed(const struct net *net, struct sk_buff *skb, enum shca_counter counter,
+			  const struct shca_frame *frame, u32 count)
 {
-	if (gid)
-		shca_count_many(&gid->port->hca, counter, count);
+	struct shca_route route = {};
+	const struct shca_gid *gid;
+
+	shca_ip_parse(frame->data, frame->len, &route);
+	gid = shca_gid_find(net, route.dgid, skb->skb_iif, NULL);
+	if (!gid)
+		return;
+	shca_count_many(&gid->port->hca, counter, count);
+	if (counter == SHCA_RX_MALFORMED)
+		shca_explain_stray(&gid->port->hca, "a packet from %pI6c has %s", route.sgid,
+				   "bad headers, a bad length or another P_Key");
+	else
+		shca_explain_stray(&gid->port->hca, "there was no memory for a packet");
 }
 
 /* Takes over @skb, all of whose packets are for one engine. */
@@ -65,7 +90,7 @@ static void receive(const struct net *net, struct sk_buff *skb)
 	struct shca_qp *qp;
 
 	while (!shca_pkt_parse(frame, &route, &pkt)) {
-		count_at(shca_gid_find(net, route.dgid, skb->skb_iif, NULL), SHCA_RX_MALFORMED, 1);
+		drop_unparsed(net, skb, SHCA_RX_MALFORMED, frame, 1);
 		if (!shca_batch_next(frame))
 			goto drop;
 	}
@@ -75,11 +100,15 @@ static void receive(const struct net *net, struct sk_buff *skb)
 	}
 
 	gid = shca_lookup(net, route.dgid, skb->skb_iif, pkt.dest_qpn, &qp);
+	if (!gid)
+		goto drop;
+	capture(net, gid->port, skb, &route);
 	if (qp) {
 		deliver(qp, skb, &pkt, gid->vlan);
 		return;
 	}
-	count_at(gid, SHCA_RX_DROPPED, frame->more + 1);
+	shca_count_many(&gid->port->hca, SHCA_RX_DROPPED, frame->more + 1);
+	shca_explain_no_qp(&gid->port->hca, NULL, &pkt);
 drop:
 	kfree_skb(skb);
 }
@@ -155,8 +184,10 @@ unsigned int shca_wire_receive_batch(void *unused, struct sk_buff *skb,
 	for (; shca_batch_split(&frame, &rest); frame = rest) {
 		struct sk_buff *part = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
 
-		if (!part)
+		if (!part) {
+			drop_unparsed(state->net, skb, SHCA_RX_DROPPED, &frame, frame.more + 1);
 			continue;
+		}
 		*shca_skb_cb(part) = (struct shca_skb_cb) { .frame = frame };
 		receive(state->net, part);
 	}

@@ -74,7 +74,10 @@ static bool fires(struct shca_cq *cq, const struct shca_cqe *cqe)
 	return true;
 }
 
-/* Returns false if the CQ has overrun. It then keeps what it holds, and takes no more. */
+/*
+ * Returns false if the CQ has overrun, as it does without a @cqe. It then keeps
+ * what it holds, and takes no more.
+ */
 bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe)
 {
 	bool notify = false, had_overrun;
@@ -83,7 +86,7 @@ bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe)
 
 	spin_lock_irqsave(&cq->lock, flags);
 	had_overrun = cq->overrun;
-	slot = had_overrun ? NULL : shca_ring_reserve(&cq->ring);
+	slot = had_overrun || !cqe ? NULL : shca_ring_reserve(&cq->ring);
 	if (slot) {
 		if (cq->user)
 			encode_user(slot, cqe);
@@ -102,7 +105,7 @@ bool shca_cq_push(struct shca_cq *cq, const struct shca_cqe *cqe)
 	if (notify)
 		shca_env_cq_notify(cq);
 	if (!slot && !had_overrun)
-		shca_env_cq_overrun(cq);
+		shca_env_cq_overrun(cq, !cqe);
 	return slot;
 }
 

@@ -36,6 +36,14 @@ void shca_ring_skip(struct shca_ring *ring, u32 count)
 	shca_ring_release(ring);
 }
 
+/* Let a new ring, of which we are the @consumer or else the producer, hold only @entries. */
+void shca_ring_narrow(struct shca_ring *ring, u32 entries, bool consumer)
+{
+	ring->slack = ring->mask - max(entries, 1U);
+	if (consumer)
+		shca_ring_skip(ring, 0);
+}
+
 void shca_ring_discard(struct shca_ring *ring)
 {
 	shca_ring_skip(ring, shca_ring_waiting(ring));

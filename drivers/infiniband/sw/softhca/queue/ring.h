@@ -16,6 +16,7 @@ struct shca_ring {
 	struct softhca_ring *shared;
 	u32 mask;
 	u32 log2_slot;
+	u32 slack;	/* slots that strict mode keeps from being used */
 	u32 produced;
 	u32 taken;	/* runs ahead of @released while requests are in flight */
 	u32 released;
@@ -24,12 +25,13 @@ struct shca_ring {
 size_t shca_ring_plan(struct shca_ring *ring, u32 entries, size_t entry_size);
 void shca_ring_init(struct shca_ring *ring, void *zeroed);
 void shca_ring_skip(struct shca_ring *ring, u32 count);
+void shca_ring_narrow(struct shca_ring *ring, u32 entries, bool consumer);
 void shca_ring_discard(struct shca_ring *ring);
 void shca_ring_append(struct shca_ring *to, const struct shca_ring *from, u32 index, u32 count);
 
 static inline u32 shca_ring_capacity(const struct shca_ring *ring)
 {
-	return ring->mask;
+	return ring->mask - ring->slack;
 }
 
 static inline void *shca_ring_slot(const struct shca_ring *ring, u32 index)
@@ -47,7 +49,7 @@ static inline u32 shca_ring_consumer(const struct shca_ring *ring)
 
 static inline void *shca_ring_reserve(struct shca_ring *ring)
 {
-	if (((ring->produced + 1) & ring->mask) == shca_ring_consumer(ring))
+	if (((ring->produced - shca_ring_consumer(ring)) & ring->mask) >= shca_ring_capacity(ring))
 		return NULL;
 	return shca_ring_slot(ring, ring->produced);
 }
@@ -87,8 +89,8 @@ static inline void *shca_ring_take(struct shca_ring *ring)
 static inline void shca_ring_release(struct shca_ring *ring)
 {
 	ring->released = (ring->released + 1) & ring->mask;
-	/* Our reads of the slot before the index. */
-	smp_store_release(&ring->shared->consumer_index, ring->released);
+	/* Our reads of the slot before the index. To the producer, the slack looks full. */
+	smp_store_release(&ring->shared->consumer_index, (ring->released - ring->slack) & ring->mask);
 }
 
 static inline void shca_ring_waive_doorbell(struct shca_ring *ring)

@@ -66,6 +66,16 @@ bool shca_rq_take(struct shca_rq *rq, struct shca_rwr *wr)
 	return true;
 }
 
+u32 shca_rq_waiting(struct shca_rq *rq)
+{
+	u32 waiting;
+
+	spin_lock_bh(&rq->lock);
+	waiting = shca_ring_waiting(&rq->ring);
+	spin_unlock_bh(&rq->lock);
+	return waiting;
+}
+
 void shca_rq_set_limit(struct shca_rq *rq, u32 limit)
 {
 	spin_lock_bh(&rq->lock);

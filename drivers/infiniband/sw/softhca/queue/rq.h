@@ -40,6 +40,7 @@ static inline size_t shca_rq_entry_size(bool user, u32 max_sge)
 /* The caller has set up rq->ring. */
 void shca_rq_init(struct shca_rq *rq, struct shca_pd *pd, u32 max_sge, bool user, void *owner);
 bool shca_rq_take(struct shca_rq *rq, struct shca_rwr *wr);
+u32 shca_rq_waiting(struct shca_rq *rq);
 void shca_rq_set_limit(struct shca_rq *rq, u32 limit);
 int shca_rq_resize(struct shca_rq *rq, struct shca_ring *ring, u32 entries);
 

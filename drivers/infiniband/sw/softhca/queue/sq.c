@@ -47,8 +47,9 @@ const struct shca_wr_type *shca_wr_type(u32 opcode, enum shca_service service)
 }
 
 /* The opcode of @wr is illegal. It fails in its turn, or is flushed. */
-void shca_swr_refuse(struct shca_swr *wr)
+void shca_swr_refuse(struct shca_swr *wr, u32 opcode)
 {
+	wr->refused_value = opcode;
 	wr->type = &illegal_type;
 	wr->status = IB_WC_LOC_QP_OP_ERR;
 }
@@ -124,11 +125,13 @@ static enum ib_wc_status decode_data(struct shca_swr *wr, const struct shca_sq *
 		wr->len = sizeof(u64);
 		memcpy(wr->sge, dma->atomic_wr, wr->len);
 	} else if (wr->send_flags & IB_SEND_INLINE) {
+		wr->refused_value = length;
 		if (length > sq->max_inline)
 			return IB_WC_LOC_LEN_ERR;
 		wr->len = length;
 		memcpy(wr->sge, dma->inline_data, wr->len);
 	} else if (type->gathers || type->scatters) {
+		wr->refused_value = num_sge;
 		if (num_sge > sq->max_sge)
 			return IB_WC_LOC_QP_OP_ERR;
 		wr->num_sge = num_sge;
@@ -151,7 +154,7 @@ static void decode_user(struct shca_swr *wr, const struct shca_sq *sq,
 		.send_flags = READ_ONCE(wqe->wr.send_flags) & SEND_FLAGS,
 	};
 	if (!wr->type) {
-		shca_swr_refuse(wr);
+		shca_swr_refuse(wr, opcode);
 		return;
 	}
 	decode_operands(wr, &wqe->wr, sq->service == SHCA_UD);

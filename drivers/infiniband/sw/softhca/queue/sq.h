@@ -51,12 +51,18 @@ struct shca_swr {
 	};
 	u32 srqn;	/* on XRC */
 	u32 len;
-	u32 psn;
+	union {
+		u32 psn;
+		u32 refused_value;	/* the opcode, count or length of a malformed one */
+	};
 	u32 npkts;
+	u32 digest;	/* strict: of its buffer when it was posted, or zero */
+	u64 due;	/* strict: when it may start, and then when it may complete */
 	u8 num_sge;
 	u8 send_flags;
 	u8 status;
 	bool started;
+	bool injected;	/* its status is */
 	bool refused;	/* by a tolerant peer, which waits to hear that we know */
 	/* With IB_SEND_INLINE, @len bytes of payload instead. */
 	struct shca_sge sge[];
@@ -87,7 +93,7 @@ static inline size_t shca_sq_entry_size(const struct shca_sq *sq)
 }
 
 const struct shca_wr_type *shca_wr_type(u32 opcode, enum shca_service service);
-void shca_swr_refuse(struct shca_swr *wr);
+void shca_swr_refuse(struct shca_swr *wr, u32 opcode);
 void shca_sq_take(struct shca_sq *sq, struct shca_swr *wr);
 
 #endif /* SHCA_QUEUE_SQ_H */

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Who runs an engine and when, and the frames that wait for it. */
-#include "caps.h"
-#include "queue/cq.h"
-#include "transport/engine.h"
+#include "transport/inject.h"
 #include "wire/batch.h"
 
 #define PENDING_WORK	BIT(0)
@@ -23,6 +21,7 @@ void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engi
 	engine->slice = slice;
 	engine->cq = cq;
 	engine->batch_max = SHCA_BATCH_PACKETS;
+	INIT_LIST_HEAD(&engine->delayed);
 	spin_lock_init(&engine->inbox.lock);
 	INIT_LIST_HEAD(&engine->inbox.frames);
 }
@@ -78,6 +77,8 @@ static bool run_slice(struct shca_engine *engine, enum shca_host host)
 
 	rcu_read_lock();
 	more = engine->slice(engine);
+	if (unlikely(engine->delayed_count))
+		shca_inject_release(engine);
 	rcu_read_unlock();
 
 	/* A QP that has been shut down does no work, and has neither timer nor CQ. */
@@ -209,6 +210,7 @@ void shca_engine_reset(struct shca_engine *engine)
 	engine->paused_until = 0;
 	WRITE_ONCE(engine->polled, false);
 	engine->refusals = 0;
+	shca_inject_forget(engine);
 	shca_inbox_purge(&engine->inbox);
 }
 

@@ -65,6 +65,8 @@ struct shca_engine {
 	u64 polled_until;
 	u64 timer_at;
 	u64 paused_until;	/* nothing is sent before then */
+	struct list_head delayed;	/* packets that an injected fault holds back */
+	u32 delayed_count;
 	struct shca_inbox inbox;
 	struct shca_env_engine env;
 };

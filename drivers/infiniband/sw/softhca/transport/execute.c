@@ -3,7 +3,7 @@
  * The operations of the responder, for every service and both links. One that
  * fails leaves the count of bytes received as it was, so it can be sent again.
  */
-#include "transport/responder.h"
+#include "transport/inject.h"
 #include "transport/snapshot.h"
 #include "transport/ticket.h"
 
@@ -12,9 +12,20 @@ bool shca_receive_take(struct shca_qp *qp)
 {
 	struct shca_responder *resp = &qp->responder;
 
-	if (!resp->has_wr)
-		resp->has_wr = shca_rq_take(qp->rq, resp->wr);
+	if (!resp->has_wr && shca_rq_take(qp->rq, resp->wr)) {
+		resp->has_wr = true;
+		trace_softhca_post_recv(qp->qpn, resp->wr->wr_id, resp->wr->capacity);
+	}
 	return resp->has_wr;
+}
+
+static bool finds_receive(struct shca_qp *qp, const struct shca_pkt *run)
+{
+	/* Only the packet that takes the receive is a chance for the fault. */
+	if (!qp->responder.has_wr && qp->qpn != SHCA_GSI_QPN &&
+	    shca_injects(qp, SHCA_INJECT_RNR, run->verb))
+		return false;
+	return shca_receive_take(qp);
 }
 
 static void complete_receive(struct shca_qp *qp, struct shca_cqe *cqe)
@@ -83,7 +94,7 @@ static enum shca_outcome do_send(struct shca_qp *qp, const struct shca_pkt *run,
 	enum shca_outcome outcome;
 	struct shca_cursor to;
 
-	if (!shca_receive_take(qp))
+	if (!finds_receive(qp, run))
 		return SHCA_NOT_READY;
 	if (resp->wr->malformed)
 		return SHCA_BAD_WQE;
@@ -174,7 +185,7 @@ static enum shca_outcome do_write(struct shca_qp *qp, const struct shca_pkt *run
 	}
 	if (run->flags & SHCA_LAST ? end != resp->target.length : end >= resp->target.length)
 		return SHCA_INVALID;
-	if (run->flags & SHCA_IMM && !shca_receive_take(qp))
+	if (run->flags & SHCA_IMM && !finds_receive(qp, run))
 		return SHCA_NOT_READY;
 	if (run->flags & SHCA_IMM && resp->wr->malformed)
 		return SHCA_BAD_WQE;
@@ -363,6 +374,20 @@ static void begin_message(struct shca_qp *qp, const struct shca_pkt *run)
 		cut_off_claim(qp);
 }
 
+static void count_run(struct shca_qp *qp, const struct shca_pkt *run)
+{
+	if (run->verb == SHCA_READ) {
+		shca_qp_count(qp, SHCA_RX_READ_REQUESTS);
+		atomic64_add(run->dma_len, &qp->usage->sent_bytes);
+		return;
+	}
+	if (run->verb == SHCA_WRITE && run->flags & SHCA_FIRST)
+		shca_qp_count(qp, SHCA_RX_WRITE_REQUESTS);
+	else if (run->verb == SHCA_CMP_SWAP || run->verb == SHCA_FETCH_ADD)
+		shca_qp_count(qp, SHCA_RX_ATOMIC_REQUESTS);
+	atomic64_add(run->len, &qp->usage->received_bytes);
+}
+
 /*
  * Check that @run begins or continues a message, and carry it out. @reply comes
  * in as a plain ACK, and is changed by an operation that has more to say.
@@ -391,9 +416,6 @@ enum shca_outcome shca_execute(struct shca_qp *qp, const struct shca_pkt *run,
 		return outcome;
 
 	resp->verb = run->flags & SHCA_LAST ? SHCA_NO_VERB : run->verb;
-	if (run->verb == SHCA_READ)
-		atomic64_add(run->dma_len, &qp->usage->sent_bytes);
-	else
-		atomic64_add(run->len, &qp->usage->received_bytes);
+	count_run(qp, run);
 	return SHCA_DONE;
 }

@@ -3,6 +3,7 @@
  * The requests between the send ring and the CQ. Each is a private copy, which
  * retransmissions read, and they complete in order.
  */
+#include "transport/explain.h"
 #include "transport/requester.h"
 #include "transport/ticket.h"
 
@@ -79,10 +80,13 @@ struct shca_swr *shca_flight_add(struct shca_qp *qp)
 	req->last_len = wr->len;
 	if (!req->next_wr)
 		req->next_wr = wr;
+	trace_softhca_post_send(qp->qpn, wr->wr_id, wr->type->verb, wr->len);
+	if (unlikely(qp->lateness))
+		shca_strict_admit(qp, wr);
 	return wr;
 }
 
-static void forget(struct shca_qp *qp, struct shca_swr *wr)
+static void leave_flight(struct shca_qp *qp, struct shca_swr *wr)
 {
 	struct shca_requester *req = &qp->requester;
 
@@ -93,8 +97,11 @@ static void forget(struct shca_qp *qp, struct shca_swr *wr)
 	if (wr->started && wr->type->answered)
 		req->unanswered--;
 	list_del(&wr->node);
-	req->in_flight_count--;
+}
 
+static void recycle(struct shca_requester *req, struct shca_swr *wr)
+{
+	req->in_flight_count--;
 	if (req->spare)
 		list_add(&wr->node, &req->idle);
 	else
@@ -107,27 +114,48 @@ static void count_usage(struct shca_usage *usage, const struct shca_wr_type *typ
 	atomic64_add(bytes, type->scatters ? &usage->received_bytes : &usage->sent_bytes);
 }
 
+/* Tell the program of @wr, which has its status and is on no list. */
+void shca_flight_report(struct shca_qp *qp, struct shca_swr *wr)
+{
+	struct shca_requester *req = &qp->requester;
+	bool signal = shca_swr_is_signalled(qp, wr);
+	struct shca_cqe cqe = {
+		.wr_id = wr->wr_id,
+		.status = wr->status,
+		.opcode = wr->type->wc_opcode,
+		.byte_len = wr->status == IB_WC_SUCCESS ? wr->len : 0,
+	};
+
+	count_usage(qp->usage, wr->type, cqe.byte_len);
+	recycle(req, wr);
+	if (unlikely(qp->lateness) && !signal) {
+		req->unreleased++;
+		return;
+	}
+	/* Whoever sees the completion may count on the slots. */
+	for (; req->unreleased; req->unreleased--)
+		shca_ring_release(&qp->sq.ring);
+	shca_ring_release(&qp->sq.ring);
+	if (signal)
+		shca_qp_complete(qp, qp->send_cq, &cqe);
+}
+
 /* Complete the oldest request. */
 void shca_flight_complete(struct shca_qp *qp, enum ib_wc_status status)
 {
 	struct shca_swr *wr = shca_flight_oldest(qp);
-	bool signal = status != IB_WC_SUCCESS || qp->signal_all ||
-		      wr->send_flags & IB_SEND_SIGNALED;
-	struct shca_cqe cqe = {
-		.wr_id = wr->wr_id,
-		.status = status,
-		.opcode = wr->type->wc_opcode,
-		.byte_len = status == IB_WC_SUCCESS ? wr->len : 0,
-	};
 
-	if (status != IB_WC_SUCCESS && wr->started && wr->type->opcode == SOFTHCA_WR_ARM)
-		shca_ticket_undo_arm(qp->accessor.pd, wr->arm.key);
-	count_usage(qp->usage, wr->type, cqe.byte_len);
-	forget(qp, wr);
-	/* Whoever sees the completion may count on the slot. */
-	shca_ring_release(&qp->sq.ring);
-	if (signal)
-		shca_qp_complete(qp, qp->send_cq, &cqe);
+	if (unlikely(status != IB_WC_SUCCESS)) {
+		shca_explain_request(qp, wr, status);
+		if (wr->started && wr->type->opcode == SOFTHCA_WR_ARM)
+			shca_ticket_undo_arm(qp->accessor.pd, wr->arm.key);
+	}
+	wr->status = status;
+	leave_flight(qp, wr);
+	if (unlikely(qp->lateness))
+		shca_strict_finish(qp, wr);
+	else
+		shca_flight_report(qp, wr);
 }
 
 /* The state changes first, so that whoever sees the completion sees that too. */
@@ -177,9 +205,18 @@ void shca_flight_rewind(struct shca_qp *qp)
 
 void shca_flight_drop(struct shca_qp *qp)
 {
+	struct shca_requester *req = &qp->requester;
 	struct shca_swr *wr;
 
-	while ((wr = shca_flight_oldest(qp)))
-		forget(qp, wr);
-	free_idle(&qp->requester);
+	while ((wr = list_first_entry_or_null(&req->finished, struct shca_swr, node))) {
+		list_del(&wr->node);
+		recycle(req, wr);
+	}
+	while ((wr = shca_flight_oldest(qp))) {
+		leave_flight(qp, wr);
+		recycle(req, wr);
+	}
+	free_idle(req);
+	req->unreleased = 0;
+	req->unsignalled = 0;
 }

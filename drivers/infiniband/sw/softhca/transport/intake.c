@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* A packet's way from the link to either engine, and the checks that it has to pass. */
-#include "transport/qp.h"
+#include "transport/explain.h"
 #include "wire/batch.h"
 #include "wire/icrc.h"
 
@@ -37,11 +37,17 @@ bool shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct 
 {
 	struct shca_engine *engine = shca_verb_is_response(pkt->verb) ?
 				     &qp->requester.engine : &qp->responder.engine;
-	bool small = is_small(frame, pkt);
+	bool small = is_small(frame, pkt), wanted;
 
 	/* The engine checks again, under its lock. This spares its owner a stranger's packets. */
-	if (!data_race(shca_qp_accepts(qp, pkt)) || !shca_engine_push(engine, frame, !small)) {
-		shca_count_many(qp->hca, SHCA_RX_DROPPED, frame->more + 1);
+	wanted = shca_responder_active(qp) && data_race(shca_qp_accepts(qp, pkt));
+	if (!wanted || !shca_engine_push(engine, frame, !small)) {
+		shca_qp_count_many(qp, SHCA_RX_DROPPED, frame->more + 1);
+		if (wanted)
+			shca_explain_drop(qp, "too many packets wait for QP %u, or for its cgroup",
+					  qp->qpn);
+		else
+			shca_explain_stranger(qp, pkt);
 		return false;
 	}
 	if (small)
@@ -58,7 +64,11 @@ bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct sh
 	*payload = shca_cursor_plain(shca_pkt_parse(frame, route, pkt), 0);
 	if (payload->buf && shca_qp_accepts(qp, pkt))
 		return true;
-	shca_count(qp->hca, payload->buf ? SHCA_RX_DROPPED : SHCA_RX_MALFORMED);
+	shca_qp_count(qp, payload->buf ? SHCA_RX_DROPPED : SHCA_RX_MALFORMED);
+	if (payload->buf)
+		shca_explain_stranger(qp, pkt);
+	else
+		shca_explain_drop(qp, "a packet has bad headers or a bad length");
 	return false;
 }
 
@@ -79,6 +89,11 @@ bool shca_qp_verify(struct shca_qp *qp, struct shca_engine *engine, u32 psn,
 		*payload = shca_cursor_pieces(payload->buf, mtu, frame->stride);
 	}
 	engine->budget -= run->len;
-	shca_count_many(qp->hca, ok ? SHCA_RCVD_PKTS : SHCA_RX_ICRC_ERRORS, run->npkts);
+	shca_qp_count_many(qp, ok ? SHCA_RCVD_PKTS : SHCA_RX_ICRC_ERRORS, run->npkts);
+	if (ok)
+		trace_softhca_packet(qp->qpn, false, run->verb, run->psn, run->npkts, run->len);
+	else
+		shca_explain_drop(qp, "%s with PSN %u has a wrong ICRC", shca_verb_name(run->verb),
+				  run->psn);
 	return ok;
 }

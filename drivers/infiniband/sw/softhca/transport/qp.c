@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The states of a QP (IBA 10.3), and the ways in from outside. */
+#include "transport/explain.h"
+#include "transport/inject.h"
 #include "transport/requester.h"
-#include "transport/responder.h"
 
 /*
  * @qp was zeroed, and has its identity, queues and CQs. @swr and @rwr have room
@@ -12,6 +13,7 @@ void shca_qp_init(struct shca_qp *qp, struct shca_pd *pd, struct shca_swr *swr,
 		  struct shca_rwr *rwr)
 {
 	qp->state = IB_QPS_RESET;
+	qp->counters = qp->hca->counters;
 	shca_accessor_init(&qp->accessor, pd);
 	shca_requester_init(qp, swr);
 	shca_responder_init(qp, rwr);
@@ -54,6 +56,10 @@ static void finish_flushing(struct shca_qp *qp)
 
 static void enter_state(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
 {
+	if (from != to) {
+		trace_softhca_state(qp->qpn, from, to);
+		qp->asked_for_error = to == IB_QPS_ERR;
+	}
 	WRITE_ONCE(qp->state, to);
 	shca_env_forget_route(&qp->requester.engine);
 	shca_env_forget_route(&qp->responder.engine);
@@ -170,25 +176,77 @@ bool shca_qp_fail(struct shca_qp *qp, enum ib_qp_state to)
 			return false;
 	} while (!try_cmpxchg(&qp->state, &state, to));
 
+	trace_softhca_state(qp->qpn, state, to);
 	shca_env_wake(&qp->requester.engine);
 	shca_env_wake(&qp->responder.engine);
 	return true;
 }
 
 /* An error that no completion tells of. */
-void shca_qp_report(struct shca_qp *qp, enum ib_event_type event)
+void shca_qp_report(struct shca_qp *qp, enum ib_event_type event, struct shca_story *story)
 {
+	struct shca_note note = { qp->hca, qp, SHCA_NOTE_EVENT, event, .responder = qp->qpn };
+
 	atomic64_add(1, &qp->usage->errors);
+	shca_env_note(&note, story);
 	shca_env_qp_event(qp, event);
+}
+
+/* Fail @qp from outside, unless it is in RESET or has failed. Under RCU. */
+bool shca_qp_kill(struct shca_qp *qp, struct shca_story *story)
+{
+	bool killed;
+
+	lock_engines(qp);
+	killed = qp->state != IB_QPS_RESET && shca_qp_fail(qp, IB_QPS_ERR);
+	if (killed)
+		shca_qp_report(qp, IB_EVENT_QP_FATAL, story);
+	unlock_engines(qp);
+	return killed;
+}
+
+static void count_error(struct shca_qp *qp, const struct shca_cqe *cqe)
+{
+	bool receive = cqe->opcode & IB_WC_RECV;
+
+	shca_qp_count(qp, receive ? SHCA_RESP_CQE_ERROR : SHCA_REQ_CQE_ERROR);
+	if (cqe->status == IB_WC_WR_FLUSH_ERR) {
+		shca_qp_count(qp, receive ? SHCA_RESP_CQE_FLUSH_ERROR : SHCA_REQ_CQE_FLUSH_ERROR);
+		return;
+	}
+	atomic64_add(1, &qp->usage->errors);
+	if (cqe->status == IB_WC_LOC_LEN_ERR && receive)
+		shca_qp_count(qp, SHCA_RESP_LOCAL_LENGTH_ERROR);
+	else if (cqe->status == IB_WC_REM_ACCESS_ERR)
+		shca_qp_count(qp, SHCA_REQ_REMOTE_ACCESS_ERRORS);
+	else if (cqe->status == IB_WC_REM_INV_REQ_ERR)
+		shca_qp_count(qp, SHCA_REQ_REMOTE_INVALID_REQUEST);
+	else if (cqe->status == IB_WC_RETRY_EXC_ERR)
+		shca_qp_count(qp, SHCA_REQ_TRANSPORT_RETRIES_EXCEEDED);
+	else if (cqe->status == IB_WC_RNR_RETRY_EXC_ERR)
+		shca_qp_count(qp, SHCA_REQ_RNR_RETRIES_EXCEEDED);
+}
+
+static noinline void report_overrun(struct shca_qp *qp, const struct shca_cqe *cqe)
+{
+	struct shca_story story;
+
+	story.len = 0;
+	shca_tell(&story, "the completion of request %llu was lost, since its CQ has overrun",
+		  cqe->wr_id);
+	shca_qp_report(qp, IB_EVENT_QP_FATAL, &story);
 }
 
 /* A QP that loses a completion to an overrun can't go on (IBA 11.6.3.2). */
 void shca_qp_complete(struct shca_qp *qp, struct shca_cq *cq, struct shca_cqe *cqe)
 {
+	bool lost = cq->user && shca_injects(qp, SHCA_INJECT_OVERRUN, SHCA_NO_VERB);
+
 	cqe->qp_owner = qp->owner;
 	cqe->qpn = qp->qpn;
-	if (cqe->status != IB_WC_SUCCESS && cqe->status != IB_WC_WR_FLUSH_ERR)
-		atomic64_add(1, &qp->usage->errors);
-	if (!shca_cq_push(cq, cqe) && shca_qp_fail(qp, IB_QPS_ERR))
-		shca_qp_report(qp, IB_EVENT_QP_FATAL);
+	trace_softhca_completion(qp->qpn, cqe->wr_id, cqe->opcode, cqe->status, cqe->byte_len);
+	if (unlikely(cqe->status != IB_WC_SUCCESS))
+		count_error(qp, cqe);
+	if (!shca_cq_push(cq, lost ? NULL : cqe) && shca_qp_fail(qp, IB_QPS_ERR))
+		report_overrun(qp, cqe);
 }

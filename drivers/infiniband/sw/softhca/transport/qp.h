@@ -38,6 +38,9 @@ struct shca_requester {
 	struct shca_swr *next_wr;	/* the first of those with something to send */
 	struct shca_swr *spare;		/* so that one request needs no allocation */
 	struct list_head idle;		/* more of those, while the QP is busy */
+	struct list_head finished;	/* strict: their completions are not yet due */
+	u32 unreleased;			/* strict: slots that unsignalled requests keep */
+	u32 unsignalled;		/* strict: the latest that were taken, in a row */
 	u64 idle_until;
 	u32 in_flight_count;
 	u32 taken;			/* from the ring, ever */
@@ -63,6 +66,7 @@ struct shca_requester {
 
 struct shca_atomics;
 struct shca_snapshot;
+struct shca_story;
 
 /* The responder's verdict, as the packets that tell it to the requester. */
 struct shca_reply {
@@ -117,9 +121,12 @@ struct shca_xrcd {
 struct shca_qp {
 	struct shca_hca *hca;
 	struct shca_usage *usage;
+	struct shca_counters __percpu *counters;	/* the port's, or a set that is freed under RCU */
+	u32 lateness;			/* in nanoseconds, if it is strict */
 	u32 qpn;
 	u8 service;
 	bool signal_all;
+	bool asked_for_error;		/* no failure has put it in that state */
 	bool tolerant;			/* set at any time, and never cleared */
 	/* An enum ib_qp_state. Either engine may turn it to an error. */
 	int state;
@@ -141,6 +148,18 @@ struct shca_qp {
 static inline enum ib_qp_state shca_qp_state(const struct shca_qp *qp)
 {
 	return READ_ONCE(qp->state);
+}
+
+static inline void shca_qp_count_many(struct shca_qp *qp, enum shca_counter counter, u32 count)
+{
+	struct shca_counters __percpu *counters = READ_ONCE(qp->counters);
+
+	this_cpu_add(counters->value[counter], count);
+}
+
+static inline void shca_qp_count(struct shca_qp *qp, enum shca_counter counter)
+{
+	shca_qp_count_many(qp, counter, 1);
 }
 
 static inline bool shca_qp_has_srq(const struct shca_qp *qp)
@@ -165,6 +184,7 @@ void shca_qp_init(struct shca_qp *qp, struct shca_pd *pd, struct shca_swr *swr,
 int shca_qp_modify(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to,
 		   const struct shca_qp_attr *attr);
 void shca_qp_shutdown(struct shca_qp *qp);
+bool shca_qp_kill(struct shca_qp *qp, struct shca_story *story);
 void shca_qp_forget_srq(struct shca_qp *qp, const struct shca_rq *srq);
 int shca_qp_doorbell(struct shca_qp *qp, enum shca_host host);
 bool shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct shca_pkt *pkt);
@@ -176,7 +196,7 @@ bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct sh
 bool shca_qp_verify(struct shca_qp *qp, struct shca_engine *engine, u32 psn,
 		    struct shca_frame *frame, struct shca_pkt *run, struct shca_cursor *payload);
 bool shca_qp_fail(struct shca_qp *qp, enum ib_qp_state to);
-void shca_qp_report(struct shca_qp *qp, enum ib_event_type event);
+void shca_qp_report(struct shca_qp *qp, enum ib_event_type event, struct shca_story *story);
 void shca_qp_complete(struct shca_qp *qp, struct shca_cq *cq, struct shca_cqe *cqe);
 
 #endif /* SHCA_TRANSPORT_QP_H */

@@ -6,7 +6,7 @@
  * Requests run strictly in order, and there is one reply at a time. While a
  * READ's data is going out, later requests are held.
  */
-#include "transport/responder.h"
+#include "transport/explain.h"
 #include "transport/snapshot.h"
 #include "wire/batch.h"
 
@@ -111,10 +111,14 @@ static bool take_request(struct shca_qp *qp, struct shca_frame *frame)
 	struct shca_pkt pkt;
 
 	shca_engine_charge(&resp->engine, 0);
+	/* Replies go back the way that requests come. */
+	resp->engine.local = frame->local;
 	if (!shca_qp_parse(qp, frame, &route, &pkt, &payload))
 		return true;
 	if (comes_too_early(qp, &pkt)) {
-		shca_count(qp->hca, SHCA_RX_DROPPED);
+		shca_qp_count(qp, SHCA_RX_DROPPED);
+		shca_explain_drop(qp, "%s with PSN %u comes while a READ is being repeated",
+				  shca_verb_name(pkt.verb), pkt.psn);
 		return true;
 	}
 	if (behind_reply && !overtakes_reply(qp, &pkt))
@@ -146,7 +150,8 @@ static void handle_frame(struct shca_qp *qp, struct shca_frame *frame)
 		list_add(&frame->node, is_oldest ? &resp->held : resp->held.prev);
 		resp->held_count++;
 	} else {
-		shca_count_many(qp->hca, SHCA_RX_DROPPED, frame->more + 1);
+		shca_qp_count_many(qp, SHCA_RX_DROPPED, frame->more + 1);
+		shca_explain_drop(qp, "more than %u frames wait behind a READ", SHCA_INBOX_FRAMES);
 		shca_env_frame_free(frame);
 	}
 }
@@ -230,6 +235,7 @@ static bool flush(struct shca_qp *qp)
 	if (!shared)
 		shca_ring_ask_for_doorbell(&qp->own_rq.ring);
 	while (shared ? resp->has_wr : shca_receive_take(qp)) {
+		shca_explain_flush(qp, resp->wr->wr_id, true);
 		shca_receive_fail(qp, IB_WC_WR_FLUSH_ERR);
 		shca_engine_charge(&resp->engine, 0);
 		if (resp->engine.budget <= 0)
@@ -279,7 +285,9 @@ void shca_responder_forget_srq(struct shca_qp *qp, const struct shca_rq *srq)
 	lockdep_assert_held(&resp->engine.lock);
 
 	if (resp->replying && resp->reply.run.len && resp->reply.who == &srq->accessor) {
+		rcu_read_lock();
 		shca_respond_read_fault(qp, &resp->reply);
+		rcu_read_unlock();
 		shca_env_wake(&resp->engine);
 	}
 	shca_snapshots_drop(qp, &srq->accessor);

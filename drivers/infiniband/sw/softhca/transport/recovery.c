@@ -107,6 +107,11 @@ void shca_recovery_loss(struct shca_recovery *rec)
 	rec->timed_at = 0;
 }
 
+u64 shca_recovery_timeout(u8 code)
+{
+	return TIMEOUT_UNIT_NS << max_t(u8, code, TIMEOUT_MIN);
+}
+
 /*
  * An answer is outstanding: return when to call shca_recovery_check(), or zero
  * for never. A peer that has never answered is not probed.
@@ -116,8 +121,7 @@ u64 shca_recovery_wait(struct shca_recovery *rec, u8 timeout, bool may_probe)
 	if (!timeout)
 		return 0;
 	if (!rec->deadline)
-		rec->deadline = shca_env_now() +
-				(TIMEOUT_UNIT_NS << max_t(u8, timeout, TIMEOUT_MIN));
+		rec->deadline = shca_env_now() + shca_recovery_timeout(timeout);
 	if (!may_probe || !rec->rtt || rec->probes >= PROBES_MAX)
 		return rec->deadline;
 

@@ -35,6 +35,7 @@ void shca_recovery_loss(struct shca_recovery *rec);
 void shca_recovery_stop(struct shca_recovery *rec);
 u64 shca_recovery_wait(struct shca_recovery *rec, u8 timeout, bool may_probe);
 enum shca_overdue shca_recovery_check(struct shca_recovery *rec);
+u64 shca_recovery_timeout(u8 code);
 u64 shca_rnr_delay(u8 code);
 
 /* A peer that has gone quiet is asked with a single packet. */

@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Starting a request, and handing it run by run to one of the two links. */
+#include "transport/explain.h"
+#include "transport/inject.h"
 #include "transport/requester.h"
-#include "transport/responder.h"
 #include "transport/snapshot.h"
 #include "transport/ticket.h"
 
@@ -19,6 +20,8 @@ static bool may_start(struct shca_qp *qp, const struct shca_swr *wr)
 {
 	struct shca_requester *req = &qp->requester;
 
+	if (unlikely(wr->due) && !shca_strict_is_due(qp, wr))
+		return false;
 	/* With max_rd_atomic zero, one is still allowed, as it is on hardware. */
 	if (wr == shca_flight_oldest(qp))
 		return true;
@@ -58,7 +61,11 @@ static enum ib_wc_status run_local_part(struct shca_qp *qp, const struct shca_sw
 
 static void start(struct shca_qp *qp, struct shca_swr *wr)
 {
-	wr->status = run_local_part(qp, wr);
+	const struct shca_injection *injection = qp->qpn == SHCA_GSI_QPN ? NULL :
+		shca_injects(qp, SHCA_INJECT_STATUS, wr->type->verb);
+
+	wr->injected = injection;
+	wr->status = injection ? injection->status : run_local_part(qp, wr);
 	if (wr->status != IB_WC_SUCCESS)
 		return;
 	wr->started = true;
@@ -300,10 +307,12 @@ static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp
 		return false;
 
 	run->flags |= SHCA_ACK_REQ;
-	shca_count(qp->hca, SHCA_LOCAL_REQUESTS);
+	shca_qp_count(qp, SHCA_LOCAL_REQUESTS);
+	trace_softhca_packet(qp->qpn, true, run->verb, run->psn, run->npkts, run->len);
 	shca_engine_charge(&req->engine, run->len);
 	if (!peer) {
-		shca_count(qp->hca, SHCA_RX_DROPPED);
+		shca_qp_count(qp, SHCA_RX_DROPPED);
+		shca_explain_no_qp(qp->hca, qp, run);
 		advance(qp, wr, run, run->npkts);
 		return true;
 	}
@@ -331,6 +340,12 @@ static bool may_keep_waiting(struct shca_qp *peer)
 	return paged;
 }
 
+static bool needs_frames(struct shca_qp *qp, struct shca_qp *peer)
+{
+	return READ_ONCE(qp->hca->taps) || (peer && READ_ONCE(peer->hca->taps)) ||
+	       may_keep_waiting(peer);
+}
+
 static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
 {
 	struct shca_engine *engine = &qp->requester.engine;
@@ -350,7 +365,7 @@ static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
 	shca_pkt_trim(&run, shca_engine_packets(engine, qp->attr.mtu), qp->attr.mtu);
 
 	engine->local = shca_env_local_peer(qp->hca, path, run.dest_qpn, &peer, &run.vlan);
-	if (engine->local && !may_keep_waiting(peer))
+	if (engine->local && !needs_frames(qp, peer))
 		sent = send_locally(qp, wr, peer, &run, &payload);
 	else
 		sent = send_on_wire(qp, wr, path, &run, &payload);

@@ -5,6 +5,9 @@
 
 #include "transport/qp.h"
 
+/* For the tracepoint. */
+enum shca_retry_cause { SHCA_RETRY_TIMEOUT, SHCA_RETRY_GAP, SHCA_RETRY_RNR, SHCA_RETRY_PROBE };
+
 /* send.c: the engine */
 void shca_requester_init(struct shca_qp *qp, struct shca_swr *spare);
 void shca_requester_start(struct shca_qp *qp);
@@ -13,6 +16,7 @@ void shca_requester_reset(struct shca_qp *qp);
 /* flight.c: the requests in flight */
 struct shca_swr *shca_flight_add(struct shca_qp *qp);
 void shca_flight_complete(struct shca_qp *qp, enum ib_wc_status status);
+void shca_flight_report(struct shca_qp *qp, struct shca_swr *wr);
 void shca_flight_fail(struct shca_qp *qp, enum ib_wc_status status);
 void shca_flight_retire(struct shca_qp *qp);
 void shca_flight_go_back(struct shca_qp *qp, u32 psn);
@@ -28,6 +32,12 @@ bool shca_request_dispatch(struct shca_qp *qp);
 void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 			  struct shca_cursor *payload);
 void shca_response_overdue(struct shca_qp *qp);
+
+/* strict.c: for a QP with a lateness */
+void shca_strict_admit(struct shca_qp *qp, struct shca_swr *wr);
+bool shca_strict_is_due(struct shca_qp *qp, const struct shca_swr *wr);
+void shca_strict_finish(struct shca_qp *qp, struct shca_swr *wr);
+bool shca_strict_slice(struct shca_qp *qp);
 
 /* In SQD, what has been taken from the ring still runs to its end. */
 static inline bool shca_requester_active(const struct shca_qp *qp)
@@ -45,6 +55,11 @@ static inline struct shca_swr *shca_flight_oldest(struct shca_qp *qp)
 static inline struct shca_swr *shca_flight_after(struct shca_qp *qp, struct shca_swr *wr)
 {
 	return list_is_last(&wr->node, &qp->requester.in_flight) ? NULL : list_next_entry(wr, node);
+}
+
+static inline bool shca_swr_is_signalled(const struct shca_qp *qp, const struct shca_swr *wr)
+{
+	return wr->status != IB_WC_SUCCESS || qp->signal_all || wr->send_flags & IB_SEND_SIGNALED;
 }
 
 static inline u32 shca_swr_end(const struct shca_swr *wr)

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The responder's entry: which requests run, and what their sender is told (IBA 9.7, 9.8). */
-#include "transport/responder.h"
+#include "transport/explain.h"
 #include "transport/snapshot.h"
 #include "transport/ticket.h"
 
@@ -17,13 +17,27 @@ static const struct {
 	[SHCA_BAD_WQE]	= { SHCA_NAK_OPERATION, IB_WC_LOC_QP_OP_ERR },
 };
 
-static void fail(struct shca_qp *qp, enum shca_outcome outcome)
+/* @run is NULL if it is the data of @reply that has failed. */
+static void report(struct shca_qp *qp, const struct shca_pkt *run, const struct shca_reply *reply,
+		   enum shca_outcome outcome)
+{
+	u8 status = failures[outcome].status;
+	struct shca_story story;
+
+	shca_tell_refusal(&story, qp, run, reply, outcome);
+	if (status) {
+		shca_explain_completion(qp, qp->responder.wr->wr_id, status, true, &story);
+		shca_receive_fail(qp, status);
+	} else {
+		shca_qp_report(qp, failures[outcome].event, &story);
+	}
+}
+
+static void fail(struct shca_qp *qp, const struct shca_pkt *run, const struct shca_reply *reply,
+		 enum shca_outcome outcome)
 {
 	shca_qp_fail(qp, IB_QPS_ERR);
-	if (failures[outcome].status)
-		shca_receive_fail(qp, failures[outcome].status);
-	else
-		shca_qp_report(qp, failures[outcome].event);
+	report(qp, run, reply, outcome);
 }
 
 /* Make @reply an ACK or a NAK. What it knows of the request stays. */
@@ -53,7 +67,7 @@ static void refuse_request(struct shca_qp *qp, struct shca_reply *reply, u32 psn
 	struct shca_responder *resp = &qp->responder;
 
 	if (!reply->replay)
-		shca_count(qp->hca, SHCA_REFUSED_REQUESTS);
+		shca_qp_count(qp, SHCA_REFUSED_REQUESTS);
 	/* The requester may give the READ up, and any ACK can spare it the skip. */
 	resp->owes_data = false;
 	if (psn == resp->psn) {
@@ -68,16 +82,23 @@ static void refuse_request(struct shca_qp *qp, struct shca_reply *reply, u32 psn
  * A replay may be for a stale duplicate, whose key its owner was right to take
  * away. The requester ignores that NAK, and so the connection has to live on.
  */
-static void refuse(struct shca_qp *qp, struct shca_reply *reply, u32 psn,
+static void refuse(struct shca_qp *qp, const struct shca_pkt *run, struct shca_reply *reply,
 		   enum shca_outcome outcome)
 {
-	if (outcome == SHCA_BAD_RKEY && reply->tolerant) {
+	bool tolerated = outcome == SHCA_BAD_RKEY && reply->tolerant;
+	u32 psn = run ? run->psn : reply->run.psn;
+
+	if (outcome == SHCA_BAD_RKEY && !reply->replay)
+		shca_qp_count(qp, SHCA_RESP_REMOTE_ACCESS_ERRORS);
+	if (tolerated || reply->replay)
+		shca_explain_refused(qp, run, reply, outcome);
+	else
+		fail(qp, run, reply, outcome);
+
+	if (tolerated)
 		refuse_request(qp, reply, psn);
-		return;
-	}
-	if (!reply->replay)
-		fail(qp, outcome);
-	acknowledge(qp, reply, psn, failures[outcome].nak);
+	else
+		acknowledge(qp, reply, psn, failures[outcome].nak);
 }
 
 /* A READ's key or memory has gone while @reply was being sent. Turn the rest into a NAK. */
@@ -85,7 +106,7 @@ void shca_respond_read_fault(struct shca_qp *qp, struct shca_reply *reply)
 {
 	if (reply->snapshot)
 		shca_ticket_cut_off(qp, reply->who, reply->source.key);
-	refuse(qp, reply, reply->run.psn, SHCA_BAD_RKEY);
+	refuse(qp, NULL, reply, SHCA_BAD_RKEY);
 }
 
 /* Make @reply ask for @psn again, later. */
@@ -155,8 +176,20 @@ static bool replay_read(struct shca_qp *qp, const struct shca_pkt *run, struct s
 	reply->replay = !local;
 	outcome = shca_execute_reread(qp, run, reply);
 	if (outcome != SHCA_DONE)
-		refuse(qp, reply, run->psn, outcome);
+		refuse(qp, run, reply, outcome);
 	return true;
+}
+
+static void explain_sequence(struct shca_qp *qp, const struct shca_pkt *run)
+{
+	const struct shca_responder *resp = &qp->responder;
+	bool fresh = resp->psn == qp->attr.rq_psn && !resp->msn;
+
+	shca_explain_drop(qp, "%s has PSN %u, and QP %u expects %u: %s", shca_verb_name(run->verb),
+			  run->psn, qp->qpn, resp->psn,
+			  fresh ? "the sender's sq_psn differs from its rq_psn, or packets were lost" :
+			  shca_psn_diff(run->psn, resp->psn) < 0 ? "it is a duplicate" :
+			  "an earlier packet was lost or refused");
 }
 
 /* A duplicate is answered again, and only a READ runs again (IBA 9.7.5.1.4). */
@@ -164,7 +197,10 @@ static bool respond_again(struct shca_qp *qp, const struct shca_pkt *run,
 			  struct shca_reply *reply, bool local)
 {
 	if (!local)
-		shca_count(qp->hca, SHCA_DUPLICATE_REQUEST);
+		shca_qp_count(qp, SHCA_DUPLICATE_REQUEST);
+	/* The local link repeats a request only to fetch its answer. */
+	if (!local || !qp->responder.msn)
+		explain_sequence(qp, run);
 	acknowledge(qp, reply, run->psn, SHCA_ACK_NO_CREDITS);
 
 	switch (run->verb) {
@@ -188,13 +224,14 @@ static bool respond_again(struct shca_qp *qp, const struct shca_pkt *run,
 }
 
 /* One NAK for a gap. What follows it is dropped in silence until the gap is filled. */
-static bool respond_to_gap(struct shca_qp *qp, struct shca_reply *reply)
+static bool respond_to_gap(struct shca_qp *qp, const struct shca_pkt *run, struct shca_reply *reply)
 {
 	struct shca_responder *resp = &qp->responder;
 
-	shca_count(qp->hca, SHCA_OUT_OF_SEQUENCE);
+	shca_qp_count(qp, SHCA_OUT_OF_SEQUENCE);
 	if (resp->nak_sent)
 		return false;
+	explain_sequence(qp, run);
 	resp->nak_sent = true;
 	acknowledge(qp, reply, resp->psn, SHCA_NAK_SEQUENCE);
 	return true;
@@ -209,7 +246,7 @@ static bool respond_while_refusing(struct shca_qp *qp, const struct shca_pkt *ru
 	if (!(run->flags & SHCA_SKIP)) {
 		acknowledge(qp, reply, resp->psn, SHCA_NAK_REFUSED);
 	} else if (run->verb != SHCA_WRITE || !run->va || run->va > SHCA_PSN_WINDOW) {
-		refuse(qp, reply, resp->psn, SHCA_INVALID);
+		refuse(qp, run, reply, SHCA_INVALID);
 	} else {
 		resp->refusing = false;
 		resp->nak_sent = false;
@@ -241,14 +278,16 @@ static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 	case SHCA_STALLED:
 		if (resp->runner != &resp->engine || !resp->impatient)
 			return false;
+		shca_explain_drop(qp, "%s waits for a page", shca_verb_name(run->verb));
 		shca_respond_not_ready(qp, reply, run->psn);
 		return true;
 	case SHCA_NOT_READY:
-		shca_count(qp->hca, SHCA_OUT_OF_BUFFER);
+		shca_qp_count(qp, SHCA_OUT_OF_BUFFER);
+		shca_explain_refused(qp, run, reply, outcome);
 		shca_respond_not_ready(qp, reply, run->psn);
 		return true;
 	default:
-		refuse(qp, reply, run->psn, outcome);
+		refuse(qp, run, reply, outcome);
 		return true;
 	}
 
@@ -276,7 +315,7 @@ static bool respond_reliably(struct shca_qp *qp, const struct shca_pkt *run,
 	if (ahead < 0)
 		return respond_again(qp, run, reply, local);
 	if (ahead > 0)
-		return respond_to_gap(qp, reply);
+		return respond_to_gap(qp, run, reply);
 	if (qp->responder.refusing)
 		return respond_while_refusing(qp, run, reply);
 	return respond_in_sequence(qp, run, payload, reply);
@@ -301,13 +340,15 @@ static void receive_unreliably(struct shca_qp *qp, const struct shca_pkt *run,
 	if (outcome == SHCA_DONE || outcome == SHCA_STALLED)
 		return;
 
-	shca_abandon_message(qp);
-	shca_count(qp->hca, outcome == SHCA_NOT_READY ? SHCA_OUT_OF_BUFFER : SHCA_RX_DROPPED);
+	shca_qp_count(qp, outcome == SHCA_NOT_READY ? SHCA_OUT_OF_BUFFER : SHCA_RX_DROPPED);
 	if (outcome == SHCA_BAD_LKEY || outcome == SHCA_BAD_WQE)
-		fail(qp, outcome);
+		fail(qp, run, unused, outcome);
 	/* The MAD layer never posts again a receive that failed, so QP1 keeps it. */
 	else if (outcome == SHCA_TOO_LONG && qp->qpn != SHCA_GSI_QPN)
-		shca_receive_fail(qp, IB_WC_LOC_LEN_ERR);
+		report(qp, run, unused, outcome);
+	else
+		shca_explain_refused(qp, run, unused, outcome);
+	shca_abandon_message(qp);
 }
 
 /*
@@ -324,7 +365,8 @@ bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cu
 	lockdep_assert_held(&resp->engine.lock);
 
 	if (!shca_responder_active(qp) || !shca_qp_accepts(qp, run)) {
-		shca_count(qp->hca, SHCA_RX_DROPPED);
+		shca_qp_count(qp, SHCA_RX_DROPPED);
+		shca_explain_stranger(qp, run);
 		return false;
 	}
 	/* The requester has left the wire, and may give up a READ's key once this is answered. */

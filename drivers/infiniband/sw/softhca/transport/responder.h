@@ -17,6 +17,7 @@ enum shca_outcome {
 	SHCA_TOO_LONG,
 	SHCA_BAD_LKEY,
 	SHCA_BAD_WQE,
+	SHCA_OUTCOMES
 };
 
 /* receive.c: the engine */

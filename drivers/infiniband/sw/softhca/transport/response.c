@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* What a reliable requester makes of responses, and of their absence (IBA 9.7.5, 9.7.6). */
+#include "transport/explain.h"
 #include "transport/requester.h"
 
 #define RNR_RETRY_FOR_EVER 7
@@ -48,7 +49,12 @@ static bool acknowledge(struct shca_qp *qp, u32 psn)
 	return shca_requester_active(qp);
 }
 
-static void retry(struct shca_qp *qp)
+static void trace_retry(struct shca_qp *qp, enum shca_retry_cause cause)
+{
+	trace_softhca_retry(qp->qpn, cause, qp->requester.unacked_psn & SHCA_PSN_MASK);
+}
+
+static void retry(struct shca_qp *qp, enum shca_retry_cause cause)
 {
 	struct shca_requester *req = &qp->requester;
 
@@ -56,6 +62,7 @@ static void retry(struct shca_qp *qp)
 		shca_flight_fail(qp, IB_WC_RETRY_EXC_ERR);
 		return;
 	}
+	trace_retry(qp, cause);
 	req->retries--;
 	req->gone_back = true;
 	shca_flight_rewind(qp);
@@ -68,10 +75,10 @@ static void report_gap(struct shca_qp *qp, enum shca_counter counter)
 
 	if (req->gone_back || req->next_psn == req->unacked_psn || !shca_requester_active(qp))
 		return;
-	shca_count(qp->hca, counter);
+	shca_qp_count(qp, counter);
 	shca_recovery_loss(&req->recovery);
 	shca_recovery_stop(&req->recovery);
-	retry(qp);
+	retry(qp, SHCA_RETRY_GAP);
 }
 
 static void handle_rnr(struct shca_qp *qp, u8 timer)
@@ -83,7 +90,7 @@ static void handle_rnr(struct shca_qp *qp, u8 timer)
 	if (req->next_psn == req->unacked_psn)
 		return;
 
-	shca_count(qp->hca, SHCA_RNR_NAK_RETRY_ERR);
+	shca_qp_count(qp, SHCA_RNR_NAK_RETRY_ERR);
 	if (!req->rnr_retries) {
 		shca_flight_fail(qp, IB_WC_RNR_RETRY_EXC_ERR);
 		return;
@@ -93,6 +100,7 @@ static void handle_rnr(struct shca_qp *qp, u8 timer)
 	if (req->rnr_naks < RNR_DOUBLINGS * RNR_NAKS_PER_DOUBLING)
 		req->rnr_naks++;
 
+	trace_retry(qp, SHCA_RETRY_RNR);
 	/* The peer is alive, which is all that the other counter doubts. */
 	req->retries = qp->attr.retry_cnt;
 	shca_recovery_loss(&req->recovery);
@@ -209,8 +217,10 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 	lockdep_assert_held(&req->engine.lock);
 
 	/* A duplicate, or the answer to nothing that we sent. */
-	if (!shca_requester_active(qp) || ahead >= req->unsent_psn - req->unacked_psn)
+	if (!shca_requester_active(qp) || ahead >= req->unsent_psn - req->unacked_psn) {
+		shca_explain_stale(qp, run);
 		return;
+	}
 	/* A NAK is for the packet that is missing, but was sent for a later one. */
 	shca_recovery_heard(&req->recovery, executed ? psn : req->unsent_psn);
 	if (shca_psn_before(req->executed_psn, psn + executed))
@@ -232,11 +242,12 @@ void shca_response_overdue(struct shca_qp *qp)
 {
 	switch (shca_recovery_check(&qp->requester.recovery)) {
 	case SHCA_TIMED_OUT:
-		shca_count(qp->hca, SHCA_LOCAL_ACK_TIMEOUT_ERR);
-		retry(qp);
+		shca_qp_count(qp, SHCA_LOCAL_ACK_TIMEOUT_ERR);
+		retry(qp, SHCA_RETRY_TIMEOUT);
 		break;
 	case SHCA_PROBE_DUE:
-		shca_count(qp->hca, SHCA_TAIL_PROBES);
+		shca_qp_count(qp, SHCA_TAIL_PROBES);
+		trace_retry(qp, SHCA_RETRY_PROBE);
 		shca_flight_rewind(qp);
 		break;
 	case SHCA_IN_TIME:

@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Cutting runs into frames, and bearing with a local stack that is full. */
-#include "transport/qp.h"
+#include "transport/explain.h"
+#include "transport/inject.h"
 #include "wire/batch.h"
 
 /* Pauses double from 125 us to 4 ms, and come to about a quarter of a second. */
@@ -18,20 +19,23 @@
 static bool counts_as_sent(struct shca_outbox *box, u32 count, enum shca_tx_result result)
 {
 	struct shca_engine *engine = box->engine;
-	struct shca_hca *hca = box->qp->hca;
+	struct shca_qp *qp = box->qp;
 
 	if (result == SHCA_TX_SENT) {
 		engine->refusals = 0;
 		if (count == engine->batch_max && count < SHCA_BATCH_PACKETS)
 			engine->batch_max++;
-		shca_count_many(hca, SHCA_SENT_PKTS, count);
+		shca_qp_count_many(qp, SHCA_SENT_PKTS, count);
 		return true;
 	}
 	if (result == SHCA_TX_LOST || engine->refusals == REFUSALS_MAX) {
-		shca_count_many(hca, SHCA_TX_DROPPED, count);
+		shca_qp_count_many(qp, SHCA_TX_DROPPED, count);
+		shca_explain_drop(qp, "a packet could not leave: %s", result == SHCA_TX_LOST ?
+				  "no route, port down, above the route's MTU, or the firewall" :
+				  "the interface's queue stays full");
 		return true;
 	}
-	shca_count_many(hca, SHCA_TX_REFUSED, count);
+	shca_qp_count_many(qp, SHCA_TX_REFUSED, count);
 	shca_engine_pause(engine, PAUSE_NS << min_t(u8, engine->refusals, PAUSE_DOUBLINGS));
 	engine->refusals++;
 	if (count > 1)
@@ -42,13 +46,13 @@ static bool counts_as_sent(struct shca_outbox *box, u32 count, enum shca_tx_resu
 /* Only what is reliable is batched: the stack may drop part of a batch, and doesn't say which. */
 static u32 packets_allowed(struct shca_outbox *box, u32 size, u32 expected)
 {
+	bool batches = shca_qp_is_reliable(box->qp) && !READ_ONCE(box->qp->hca->taps);
 	struct shca_engine *engine = box->engine;
 
 	if (engine->local)
 		return 1;
 	return shca_env_xmit_room(box->qp, engine, box->path, size,
-				  shca_qp_is_reliable(box->qp) ?
-				  min_t(u32, expected, engine->batch_max) : 1);
+				  batches ? min_t(u32, expected, engine->batch_max) : 1);
 }
 
 static bool find_room(struct shca_outbox *box, u32 size, u32 expected)
@@ -104,6 +108,7 @@ u32 shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt, u32 cou
 	body = shca_cursor_pieces(shca_batch_begin(box->frame, pkt, size, count), pkt->len, size);
 	if (shca_engine_copy(box->engine, &body, payload, count * pkt->len)) {
 		shca_batch_end(box->frame, size, count);
+		trace_softhca_packet(box->qp->qpn, true, pkt->verb, pkt->psn, count, count * pkt->len);
 		box->count += count;
 		return count;
 	}
@@ -125,12 +130,27 @@ static bool hand_over(struct shca_outbox *box, struct shca_frame *frame)
 	if (!shca_pkt_parse(frame, &route, &pkt) ||
 	    !shca_env_local_peer(hca, box->path, pkt.dest_qpn, &peer, &frame->vlan))
 		return false;
-	shca_count(hca, SHCA_LOCAL_REQUESTS);
-	if (!peer)
+	if (!shca_verb_is_response(pkt.verb))
+		shca_qp_count(box->qp, SHCA_LOCAL_REQUESTS);
+	frame->local = true;
+	if (!peer) {
 		shca_count(hca, SHCA_RX_DROPPED);
+		shca_explain_no_qp(hca, box->qp, &pkt);
+	} else if (peer->hca != hca) {
+		shca_capture(peer->hca, frame);
+	}
 	if (!peer || !shca_qp_deliver(peer, frame, &pkt))
 		shca_env_frame_free(frame);
 	return true;
+}
+
+/* Takes over @frame, which has @count packets. Returns false as shca_outbox_send() does. */
+bool shca_frame_send(struct shca_outbox *box, struct shca_frame *frame, u32 count)
+{
+	shca_capture(box->qp->hca, frame);
+	if (box->engine->local && hand_over(box, frame))
+		return true;
+	return counts_as_sent(box, count, shca_env_xmit(box->qp, box->engine, box->path, frame));
 }
 
 /* Empties @box. Returns false, with the engine paused, if its packets have to be added again. */
@@ -144,9 +164,9 @@ bool shca_outbox_send(struct shca_outbox *box)
 	box->frame = NULL;
 	box->count = 0;
 	shca_batch_close(frame, &box->path->route);
-	if (box->engine->local && hand_over(box, frame))
-		return true;
-	return counts_as_sent(box, count, shca_env_xmit(box->qp, box->engine, box->path, frame));
+	if (unlikely(READ_ONCE(box->qp->hca->taps)) && count == 1)
+		return shca_inject_packet(box, frame);
+	return shca_frame_send(box, frame, count);
 }
 
 /* A message's first packet may have a header more, and then only one shorter can follow it. */

@@ -21,6 +21,7 @@ bool shca_outbox_takes(const struct shca_outbox *box, const struct shca_pkt *pkt
 u32 shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt, u32 count,
 		    struct shca_cursor *payload, u32 expected);
 bool shca_outbox_send(struct shca_outbox *box);
+bool shca_frame_send(struct shca_outbox *box, struct shca_frame *frame, u32 count);
 
 u32 shca_send_run(struct shca_qp *qp, struct shca_engine *engine, const struct shca_path *path,
 		  const struct shca_pkt *run, struct shca_cursor *payload);

@@ -72,7 +72,7 @@ static void await_responses(struct shca_qp *qp)
 	struct shca_requester *req = &qp->requester;
 	u64 when;
 
-	if (req->draining && list_empty(&req->in_flight)) {
+	if (req->draining && !req->in_flight_count) {
 		WRITE_ONCE(req->draining, false);
 		if (qp->attr.notify_drained)
 			shca_env_qp_event(qp, IB_EVENT_SQ_DRAINED);
@@ -116,6 +116,9 @@ static bool has_more_to_send(struct shca_qp *qp, bool unblocked)
 {
 	struct shca_ring *ring = &qp->sq.ring;
 
+	/* Strict mode has to see each request at its post. */
+	if (unlikely(qp->lateness))
+		return unblocked && (qp->requester.next_wr || shca_ring_waiting(ring));
 	if (unblocked && !qp->requester.next_wr && !shca_ring_waiting(ring)) {
 		shca_ring_ask_for_doorbell(ring);
 		if (!shca_ring_waiting(ring))
@@ -128,7 +131,7 @@ static bool has_more_to_send(struct shca_qp *qp, bool unblocked)
 static bool send_slice(struct shca_engine *engine)
 {
 	struct shca_qp *qp = container_of(engine, struct shca_qp, requester.engine);
-	bool unblocked;
+	bool unblocked, more;
 
 	if (!shca_qp_takes_sends(qp)) {
 		shca_inbox_purge(&engine->inbox);
@@ -138,7 +141,8 @@ static bool send_slice(struct shca_engine *engine)
 	take_responses(qp);
 	if (engine->expired && shca_requester_active(qp) && !engine->stalled)
 		shca_response_overdue(qp);
-	if (engine->host == SHCA_POSTER && shca_qp_state(qp) == IB_QPS_RTS)
+	more = unlikely(qp->lateness) && shca_strict_slice(qp);
+	if (engine->host == SHCA_POSTER && shca_qp_state(qp) == IB_QPS_RTS && !qp->lateness)
 		shca_stream_doorbell(qp);
 	else if (engine->host == SHCA_POLLER)
 		shca_stream_polled(qp);
@@ -149,13 +153,13 @@ static bool send_slice(struct shca_engine *engine)
 	if (shca_requester_active(qp)) {
 		await_responses(qp);
 		shca_flight_tidy(qp);
-		return has_more_to_send(qp, unblocked) ||
+		return has_more_to_send(qp, unblocked) || more ||
 		       (shca_inbox_has_frames(&engine->inbox) && !engine->stalled);
 	}
 	shca_inbox_purge(&engine->inbox);
 	flush(qp);
 	shca_flight_tidy(qp);
-	return shca_flight_oldest(qp) || has_more_to_send(qp, true);
+	return shca_flight_oldest(qp) || has_more_to_send(qp, true) || more;
 }
 
 void shca_requester_init(struct shca_qp *qp, struct shca_swr *spare)
@@ -166,6 +170,7 @@ void shca_requester_init(struct shca_qp *qp, struct shca_swr *spare)
 	shca_engine_init(&req->engine, send_slice, qp->send_cq);
 	INIT_LIST_HEAD(&req->in_flight);
 	INIT_LIST_HEAD(&req->idle);
+	INIT_LIST_HEAD(&req->finished);
 	req->spare = spare;
 	req->outbox = (struct shca_outbox) { qp, &req->engine, &qp->attr.path };
 	req->outbox_guess = 1;

@@ -38,7 +38,7 @@ static void end(struct shca_ticket *ticket, enum softhca_key_end how, u32 byte_l
 		.solicited = true,
 	};
 
-	shca_key_unbind(&ticket->key);
+	shca_key_unbind(&ticket->key, cqe.vendor_err, ticket->claimant);
 	ticket->claimant = 0;
 	shca_cq_push(ticket->cq, &cqe);
 }

@@ -37,15 +37,22 @@ int shca_udata_respond(struct ib_udata *udata, const void *resp, size_t size)
 	return size ? ib_copy_to_udata(udata, (void *)resp, min(size, udata->outlen)) : 0;
 }
 
-struct shca_ring_table *shca_udata_rings(struct ib_udata *udata)
+/* Strict mode gives no more than was asked for, and no ring holds more than @limit allows. */
+static void narrow(struct ib_udata *udata, struct shca_ring *ring, u32 entries,
+		   enum shca_limit limit)
 {
-	return udata ? &rdma_udata_to_drv_context(udata, struct shca_context, ibctx)->rings : NULL;
+	struct ib_device *ibdev = context_of(udata)->ibctx.device;
+	u32 most = shca_lateness(ibdev, true) ? entries : shca_limit(ibdev, true, limit);
+
+	if (most < shca_ring_capacity(ring))
+		shca_ring_narrow(ring, max(most, entries), limit != SHCA_LIMIT_CQE);
 }
 
 /* Set @ring up to hold at least @entries: in @buffer if the provider names one. */
 struct shca_ringmem *shca_ring_create(struct ib_udata *udata, struct shca_account *account,
 				      const struct softhca_ring_buffer *buffer,
-				      struct shca_ring *ring, u32 entries, size_t entry_size)
+				      struct shca_ring *ring, u32 entries, size_t entry_size,
+				      enum shca_limit limit)
 {
 	size_t size = shca_ring_plan(ring, entries, entry_size);
 	struct shca_ringmem *mem;
@@ -53,9 +60,12 @@ struct shca_ringmem *shca_ring_create(struct ib_udata *udata, struct shca_accoun
 	if (udata && buffer->size)
 		mem = shca_ringmem_borrow(account, buffer, size);
 	else
-		mem = shca_ringmem_create(shca_udata_rings(udata), size);
-	if (!IS_ERR(mem))
-		shca_ring_init(ring, mem->addr);
+		mem = shca_ringmem_create(udata ? &context_of(udata)->rings : NULL, size);
+	if (IS_ERR(mem))
+		return mem;
+	shca_ring_init(ring, mem->addr);
+	if (udata)
+		narrow(udata, ring, entries, limit);
 	return mem;
 }
 
@@ -107,9 +117,10 @@ int shca_mmap(struct ib_ucontext *ibctx, struct vm_area_struct *vma)
 
 int shca_alloc_pd(struct ib_pd *ibpd, struct ib_udata *udata)
 {
+	struct shca_device *dev = to_device(ibpd->device);
 	struct shca_vpd *vpd = to_vpd(ibpd);
 
-	shca_pd_init(&vpd->pd, &to_device(ibpd->device)->port.hca.keys);
+	shca_pd_init(&vpd->pd, &dev->port.hca.keys, dev->key_fates);
 	return shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, NULL, 0) ?:
 	       shca_quota_take(ibpd->device, SHCA_OBJ_PD, udata, &vpd->account);
 }

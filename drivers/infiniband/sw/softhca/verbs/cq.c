@@ -9,9 +9,10 @@ static int respond(struct ib_udata *udata, const struct shca_ringmem *mem)
 	return shca_udata_respond(udata, &resp, sizeof(resp));
 }
 
-static int check_size(u32 cqe, struct ib_udata *udata, struct softhca_create_cq_cmd *cmd)
+static int check_size(struct ib_cq *ibcq, u32 cqe, struct ib_udata *udata,
+		      struct softhca_create_cq_cmd *cmd)
 {
-	if (!cqe || cqe > SHCA_MAX_CQE)
+	if (!cqe || !shca_is_within(ibcq->device, udata, SHCA_LIMIT_CQE, "cqe", cqe))
 		return -EINVAL;
 	return shca_udata_command(udata, cmd, sizeof(cmd->ring), sizeof(struct rxe_create_cq_resp));
 }
@@ -39,7 +40,7 @@ int shca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 
 	if (attr->flags & ~(can_stamp ? IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION : 0))
 		return -EOPNOTSUPP;
-	err = check_size(attr->cqe, udata, &cmd) ?:
+	err = check_size(ibcq, attr->cqe, udata, &cmd) ?:
 	      shca_quota_take(ibcq->device, SHCA_OBJ_CQ, udata, &vcq->account);
 	if (err)
 		return err;
@@ -50,7 +51,7 @@ int shca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	shca_cq_init(&vcq->cq, udata, ibcq);
 	vcq->cq.stamps = attr->flags & IB_UVERBS_CQ_FLAGS_TIMESTAMP_COMPLETION;
 	vcq->mem = shca_ring_create(udata, vcq->account, &cmd.ring, &vcq->cq.ring, attr->cqe,
-				    shca_cqe_size(udata));
+				    shca_cqe_size(udata), SHCA_LIMIT_CQE);
 	err = PTR_ERR_OR_ZERO(vcq->mem) ?: respond(udata, vcq->mem);
 	if (err) {
 		shca_destroy_cq(ibcq, udata);
@@ -89,10 +90,11 @@ int shca_resize_cq(struct ib_cq *ibcq, shca_resize_t cqe, struct ib_udata *udata
 
 	if (!udata)
 		return -EOPNOTSUPP;
-	err = check_size(cqe, udata, &cmd);
+	err = check_size(ibcq, cqe, udata, &cmd);
 	if (err)
 		return err;
-	mem = shca_ring_create(udata, vcq->account, &cmd.ring, &ring, cqe, shca_cqe_size(true));
+	mem = shca_ring_create(udata, vcq->account, &cmd.ring, &ring, cqe, shca_cqe_size(true),
+			       SHCA_LIMIT_CQE);
 	if (IS_ERR(mem))
 		return PTR_ERR(mem);
 

@@ -54,6 +54,8 @@ static struct attribute *device_attrs[] = {
 	&dev_attr_batch.attr,
 	&dev_attr_force_wire.attr,
 	&dev_attr_parent.attr,
+	&shca_faults_attr.attr,
+	&shca_strict_attr.attr,
 	NULL
 };
 
@@ -92,6 +94,9 @@ static void dealloc_driver(struct ib_device *ibdev)
 	xa_destroy(&hca->keys);
 	xa_destroy(&hca->ahs);
 	xa_destroy(&dev->srq_numbers);
+	xa_destroy(&dev->counter_sets);
+	kvfree(dev->key_fates);
+	shca_faults_forget(dev);
 }
 
 static const struct ib_device_ops common_ops = {
@@ -107,6 +112,11 @@ static const struct ib_device_ops common_ops = {
 	.alloc_pd = shca_alloc_pd,
 	.alloc_ucontext = shca_alloc_ucontext,
 	.attach_mcast = shca_attach_mcast,
+	.counter_alloc_stats = shca_counter_alloc_stats,
+	.counter_bind_qp = shca_counter_bind_qp,
+	.counter_dealloc = shca_counter_dealloc,
+	.counter_unbind_qp = shca_counter_unbind_qp,
+	.counter_update_stats = shca_counter_update_stats,
 	.create_ah = shca_create_ah,
 	.create_cq = shca_create_cq,
 	.create_qp = shca_create_qp,
@@ -125,7 +135,10 @@ static const struct ib_device_ops common_ops = {
 	.detach_mcast = shca_detach_mcast,
 	.disassociate_ucontext = shca_disassociate_ucontext,
 	.enable_driver = enable_driver,
+	.fill_res_cq_entry = shca_fill_res_cq_entry,
 	.fill_res_mr_entry = shca_fill_res_mr_entry,
+	.fill_res_qp_entry = shca_fill_res_qp_entry,
+	.fill_res_srq_entry = shca_fill_res_srq_entry,
 	.fill_stat_mr_entry = shca_fill_stat_mr_entry,
 	.get_dma_mr = shca_get_dma_mr,
 	.get_hw_stats = shca_get_hw_stats,
@@ -233,10 +246,15 @@ int shca_device_add(const char *name, struct net_device *ndev, enum shca_face fa
 	xa_init_flags(&hca->keys, XA_FLAGS_ALLOC);
 	xa_init_flags(&hca->ahs, XA_FLAGS_ALLOC | XA_FLAGS_LOCK_IRQ);
 	xa_init_flags(&dev->srq_numbers, XA_FLAGS_ALLOC);
+	xa_init_flags(&dev->counter_sets, XA_FLAGS_ALLOC1);
+	mutex_init(&dev->settings_lock);
+	shca_strictness_init(&dev->strictness);
+	hca->env.ibdev = &dev->ibdev;
+	dev->key_fates = kvcalloc(SHCA_KEY_FATES, sizeof(*dev->key_fates), GFP_KERNEL);
 	hca->counters = alloc_percpu(struct shca_counters);
 	dev->ledger = shca_ledger_create();
 	err = -ENOMEM;
-	if (hca->counters && dev->ledger)
+	if (dev->key_fates && hca->counters && dev->ledger)
 		err = shca_port_open(&dev->port, &dev->ibdev, ndev);
 	dev->port_open = !err;
 
@@ -255,13 +273,18 @@ static int client_add(struct ib_device *ibdev)
 	if (ibdev->ops.owner != THIS_MODULE)
 		return -EOPNOTSUPP;
 	err = shca_ledger_open(to_device(ibdev)->ledger, ibdev);
-	if (!err)
-		shca_orphans_add_home(to_device(ibdev));
-	return err;
+	if (err)
+		return err;
+	shca_orphans_add_home(to_device(ibdev));
+	shca_journal_clear(ibdev->name);
+	shca_capture_offer(&to_device(ibdev)->port.hca);
+	return 0;
 }
 
 static void client_remove(struct ib_device *ibdev, void *unused)
 {
+	shca_explain_to_all(to_device(ibdev), IB_EVENT_DEVICE_FATAL, "the device is being removed");
+	shca_capture_withdraw(&to_device(ibdev)->port.hca);
 	shca_orphans_remove_home(to_device(ibdev));
 	shca_ledger_close(to_device(ibdev)->ledger);
 }

@@ -13,7 +13,21 @@ void shca_env_cq_notify(struct shca_cq *cq)
 		ibcq->comp_handler(ibcq, ibcq->cq_context);
 }
 
-void shca_env_cq_overrun(struct shca_cq *cq)
+static void explain_overrun(struct ib_cq *ibcq, bool injected)
+{
+	struct shca_note note = { &to_device(ibcq->device)->port.hca, NULL, SHCA_NOTE_EVENT,
+				  IB_EVENT_CQ_ERR };
+	struct shca_story story = {};
+
+	if (injected)
+		shca_tell(&story, "the overrun of a CQ was injected");
+	else
+		shca_tell(&story, "a CQ has overrun: all its %d entries were waiting to be polled",
+			  ibcq->cqe);
+	shca_journal_add(&note, to_vcq(ibcq)->account, &story);
+}
+
+void shca_env_cq_overrun(struct shca_cq *cq, bool injected)
 {
 	struct ib_cq *ibcq = cq->owner;
 	struct ib_event event = {
@@ -22,6 +36,7 @@ void shca_env_cq_overrun(struct shca_cq *cq)
 		.event = IB_EVENT_CQ_ERR,
 	};
 
+	explain_overrun(ibcq, injected);
 	if (ibcq->event_handler)
 		ibcq->event_handler(&event, ibcq->cq_context);
 }

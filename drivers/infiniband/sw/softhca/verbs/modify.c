@@ -7,20 +7,49 @@
 #define TIMER_MAX 31
 #define RETRY_MAX 7
 
-static bool out_of_range(const struct ib_qp_attr *attr, int mask)
+static int check_ranges(struct shca_vqp *vqp, const struct ib_qp_attr *attr, int mask)
 {
-	return (mask & IB_QP_PORT && attr->port_num != SHCA_PORT_NUM) ||
-	       (mask & IB_QP_PKEY_INDEX && attr->pkey_index) ||
-	       (mask & IB_QP_PATH_MTU && ib_mtu_enum_to_int(attr->path_mtu) < 0) ||
-	       (mask & IB_QP_DEST_QPN && attr->dest_qp_num > SHCA_QPN_MASK) ||
-	       (mask & IB_QP_TIMEOUT && attr->timeout > TIMER_MAX) ||
-	       (mask & IB_QP_MIN_RNR_TIMER && attr->min_rnr_timer > TIMER_MAX) ||
-	       (mask & IB_QP_RETRY_CNT && attr->retry_cnt > RETRY_MAX) ||
-	       (mask & IB_QP_RNR_RETRY && attr->rnr_retry > RETRY_MAX) ||
-	       (mask & IB_QP_MAX_QP_RD_ATOMIC && attr->max_rd_atomic > SHCA_MAX_RD_ATOMIC) ||
-	       (mask & IB_QP_MAX_DEST_RD_ATOMIC && attr->max_dest_rd_atomic > SHCA_MAX_RD_ATOMIC) ||
-	       /* There is never an alternate path to arm. */
-	       (mask & IB_QP_PATH_MIG_STATE && attr->path_mig_state != IB_MIG_MIGRATED);
+	u32 reads = shca_limit(vqp->ibqp.device, vqp->account, SHCA_LIMIT_RD_ATOMIC);
+	const struct {
+		int bit;
+		const char *name;
+		u32 value, min, max;
+	} ranges[] = {
+		{ IB_QP_PORT, "port_num", attr->port_num, SHCA_PORT_NUM, SHCA_PORT_NUM },
+		{ IB_QP_PKEY_INDEX, "pkey_index", attr->pkey_index, 0, 0 },
+		{ IB_QP_PATH_MTU, "path_mtu", attr->path_mtu, IB_MTU_256, IB_MTU_4096 },
+		{ IB_QP_DEST_QPN, "dest_qp_num", attr->dest_qp_num, 0, SHCA_QPN_MASK },
+		{ IB_QP_TIMEOUT, "timeout", attr->timeout, 0, TIMER_MAX },
+		{ IB_QP_MIN_RNR_TIMER, "min_rnr_timer", attr->min_rnr_timer, 0, TIMER_MAX },
+		{ IB_QP_RETRY_CNT, "retry_cnt", attr->retry_cnt, 0, RETRY_MAX },
+		{ IB_QP_RNR_RETRY, "rnr_retry", attr->rnr_retry, 0, RETRY_MAX },
+		{ IB_QP_MAX_QP_RD_ATOMIC, "max_rd_atomic", attr->max_rd_atomic, 0, reads },
+		{ IB_QP_MAX_DEST_RD_ATOMIC, "max_dest_rd_atomic", attr->max_dest_rd_atomic, 0,
+		  reads },
+		/* There is never an alternate path to arm. */
+		{ IB_QP_PATH_MIG_STATE, "path_mig_state", attr->path_mig_state, IB_MIG_MIGRATED,
+		  IB_MIG_MIGRATED },
+	}, *range;
+
+	for (range = ranges; range < ranges + ARRAY_SIZE(ranges); range++)
+		if (mask & range->bit && (range->value < range->min || range->value > range->max))
+			return shca_refuse_modify(vqp, -EINVAL, "%s is %u, and has to be from %u to %u",
+						  range->name, range->value, range->min, range->max);
+	return 0;
+}
+
+static int check_modify(struct shca_vqp *vqp, enum ib_qp_state from, enum ib_qp_state to,
+			const struct ib_qp_attr *attr, int mask)
+{
+	if (mask & ~IB_QP_ATTR_STANDARD_BITS || mask & IB_QP_ALT_PATH)
+		return shca_refuse_modify(vqp, -EOPNOTSUPP,
+					  "the device has no alternate path and no rate limit");
+	if (mask & IB_QP_CUR_STATE && attr->cur_qp_state != from)
+		return shca_refuse_modify(vqp, -EINVAL, "cur_qp_state is %s, and the QP is in %s",
+					  shca_state_name(attr->cur_qp_state), shca_state_name(from));
+	if (to > IB_QPS_ERR || !ib_modify_qp_is_ok(from, to, vqp->ibqp.qp_type, mask))
+		return shca_refuse_transition(vqp, from, to, mask);
+	return check_ranges(vqp, attr, mask);
 }
 
 static void apply(struct shca_qp_attr *to, const struct ib_qp_attr *attr, int mask)
@@ -68,9 +97,13 @@ static int build_attr(struct shca_vqp *vqp, struct shca_qp_attr *next,
 
 	err = shca_path_from_attr(to_device(vqp->ibqp.device), &attr->ah_attr, &next->path);
 	if (err)
-		return err;
+		return shca_refuse_modify(vqp, err, "sgid_index %u has gone, or can't reach %pI6c",
+					  attr->ah_attr.grh.sgid_index, attr->ah_attr.grh.dgid.raw);
 	route->sport = rdma_get_udp_sport(route->flow_label, qp->qpn, next->dest_qpn);
-	return rdma_is_multicast_addr((struct in6_addr *)route->dgid) ? -EINVAL : 0;
+	if (rdma_is_multicast_addr((struct in6_addr *)route->dgid))
+		return shca_refuse_modify(vqp, -EINVAL, "the dgid %pI6c is a multicast address",
+					  route->dgid);
+	return 0;
 }
 
 int shca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata)
@@ -80,8 +113,6 @@ int shca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct
 	struct shca_qp_attr next;
 	int err;
 
-	if (mask & ~IB_QP_ATTR_STANDARD_BITS || mask & IB_QP_ALT_PATH)
-		return -EOPNOTSUPP;
 	err = shca_udata_check(udata, 0, 0);
 	if (err)
 		return err;
@@ -90,21 +121,20 @@ int shca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct
 
 	from = shca_qp_state(vqp->qp);
 	to = mask & IB_QP_STATE ? attr->qp_state : from;
-	if (to > IB_QPS_ERR || (mask & IB_QP_CUR_STATE && attr->cur_qp_state != from) ||
-	    !ib_modify_qp_is_ok(from, to, ibqp->qp_type, mask) || out_of_range(attr, mask))
-		return -EINVAL;
-	err = build_attr(vqp, &next, attr, mask);
+	err = check_modify(vqp, from, to, attr, mask) ?: build_attr(vqp, &next, attr, mask);
 	if (err)
 		return err;
 	if (from != to)
 		next.notify_drained = mask & IB_QP_EN_SQD_ASYNC_NOTIFY && attr->en_sqd_async_notify;
 
 	err = shca_qp_modify(vqp->qp, from, to, &next);
-	if (!err && mask & IB_QP_AV) {
+	if (err)
+		return shca_refuse_modify(vqp, err, "the QP has just failed");
+	if (mask & IB_QP_AV) {
 		shca_qp_memory_of(vqp)->ah_attr = attr->ah_attr;
 		shca_qp_memory_of(vqp)->ah_attr.grh.sgid_attr = NULL;
 	}
-	return err;
+	return 0;
 }
 
 int shca_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,

@@ -61,7 +61,7 @@ static void encode_operands(struct shca_swr *to, const struct ib_send_wr *wr, bo
 		break;
 	default:
 		/* The kernel has no request structure for the rest. */
-		shca_swr_refuse(to);
+		shca_swr_refuse(to, wr->opcode);
 	}
 }
 
@@ -109,7 +109,7 @@ static int enqueue_send(struct shca_sq *sq, const struct ib_send_wr *wr)
 	if (to->type)
 		encode_operands(to, wr, sq->service == SHCA_UD);
 	else
-		shca_swr_refuse(to);
+		shca_swr_refuse(to, wr->opcode);
 
 	err = encode_data(to, wr, sq);
 	if (!err)

@@ -50,9 +50,23 @@ static bool has_own_receives(const struct ib_qp_init_attr *init)
 	return !init->srq && service_of(init->qp_type) != SHCA_XRC;
 }
 
-static int check_init(const struct ib_qp_init_attr *init, struct ib_udata *udata)
+static bool caps_fit(struct ib_device *ibdev, const struct ib_qp_init_attr *init, bool user)
 {
 	const struct ib_qp_cap *cap = &init->cap;
+
+	if (has_own_receives(init) &&
+	    !(shca_is_within(ibdev, user, SHCA_LIMIT_QP_WR, "max_recv_wr", cap->max_recv_wr) &&
+	      shca_is_within(ibdev, user, SHCA_LIMIT_SGE, "max_recv_sge", cap->max_recv_sge)))
+		return false;
+	return shca_is_within(ibdev, user, SHCA_LIMIT_QP_WR, "max_send_wr", cap->max_send_wr) &&
+	       shca_is_within(ibdev, user, SHCA_LIMIT_SGE, "max_send_sge", cap->max_send_sge) &&
+	       shca_is_within(ibdev, user, SHCA_LIMIT_INLINE, "max_inline_data",
+			      cap->max_inline_data);
+}
+
+static int check_init(struct ib_device *ibdev, const struct ib_qp_init_attr *init,
+		      struct ib_udata *udata)
+{
 	int service = service_of(init->qp_type);
 
 	if (service < 0 || init->create_flags || init->rwq_ind_tbl)
@@ -65,13 +79,7 @@ static int check_init(const struct ib_qp_init_attr *init, struct ib_udata *udata
 	    (init->srq && init->srq->srq_type != IB_SRQT_BASIC) ||
 	    (udata && init->qp_type == IB_QPT_GSI))
 		return -EINVAL;
-	if (cap->max_send_wr > SHCA_MAX_WR || cap->max_send_sge > SHCA_MAX_SGE ||
-	    cap->max_inline_data > SHCA_MAX_INLINE)
-		return -EINVAL;
-	if (has_own_receives(init) &&
-	    (cap->max_recv_wr > SHCA_MAX_WR || cap->max_recv_sge > SHCA_MAX_SGE))
-		return -EINVAL;
-	return 0;
+	return caps_fit(ibdev, init, udata) ? 0 : -EINVAL;
 }
 
 /* Pieces and inline data share their room, so asking for one gives some of the other. */
@@ -86,9 +94,12 @@ static int create_sq(struct shca_vqp *vqp, struct ib_qp_init_attr *init, struct 
 	sq->service = vqp->qp->service;
 	sq->user = udata;
 	sq->max_sge = max(cap->max_send_sge, 1U);
-	sq->max_inline = max_t(u32, cap->max_inline_data, sq->max_sge * sizeof(struct shca_sge));
+	sq->max_inline = min_t(u32, sq->max_sge * sizeof(struct shca_sge),
+			       shca_limit(vqp->ibqp.device, udata, SHCA_LIMIT_INLINE));
+	if (vqp->qp->lateness || cap->max_inline_data > sq->max_inline)
+		sq->max_inline = cap->max_inline_data;
 	vqp->sq_mem = shca_ring_create(udata, vqp->account, buffer, &sq->ring, cap->max_send_wr,
-				       shca_sq_entry_size(sq));
+				       shca_sq_entry_size(sq), SHCA_LIMIT_QP_WR);
 	if (IS_ERR(vqp->sq_mem) || !sends(init))
 		return PTR_ERR_OR_ZERO(vqp->sq_mem);
 
@@ -106,7 +117,7 @@ static int create_own_rq(struct shca_vqp *vqp, u32 max_wr, u32 max_sge, struct i
 
 	qp->rq = &qp->own_rq;
 	vqp->rq_mem = shca_ring_create(udata, vqp->account, buffer, &qp->rq->ring, max_wr,
-				       shca_rq_entry_size(udata, max_sge));
+				       shca_rq_entry_size(udata, max_sge), SHCA_LIMIT_QP_WR);
 	if (IS_ERR(vqp->rq_mem))
 		return PTR_ERR(vqp->rq_mem);
 	shca_rq_init(qp->rq, &to_vpd(vqp->ibqp.pd)->pd, max_sge, udata, NULL);
@@ -175,11 +186,7 @@ static int create_worker(struct shca_vqp *vqp, struct ib_qp_init_attr *init,
 {
 	if (!vqp->account)
 		return 0;
-	if (udata)
-		vqp->no_thread = rdma_udata_to_drv_context(udata, struct shca_context,
-							   ibctx)->no_thread;
-	else
-		vqp->no_thread = to_vxrcd(init->xrcd)->no_thread;
+	vqp->no_thread = udata ? context_of(udata)->no_thread : to_vxrcd(init->xrcd)->no_thread;
 	return employ(vqp, vqp->account);
 }
 
@@ -216,7 +223,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 	struct shca_qp *qp;
 	int err;
 
-	err = check_init(init, udata) ?:
+	err = check_init(ibqp->device, init, udata) ?:
 	      shca_udata_command(udata, &cmd, offsetof(typeof(cmd), reserved),
 				 sizeof(struct rxe_create_qp_resp)) ?:
 	      shca_quota_take(ibqp->device, SHCA_OBJ_QP, user, &vqp->account);
@@ -230,6 +237,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 	qp = &memory->qp;
 	qp->hca = &port->hca;
 	qp->usage = user ? &vqp->account->usage : &to_device(ibqp->device)->kernel_usage;
+	qp->lateness = shca_lateness(ibqp->device, udata);
 	qp->owner = ibqp;
 	qp->service = service_of(init->qp_type);
 	qp->signal_all = init->sq_sig_type == IB_SIGNAL_ALL_WR;

@@ -37,8 +37,27 @@ DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_QP_TOLERATE,
 			    UVERBS_ATTR_IDR(SOFTHCA_ATTR_QP_TOLERATE_HANDLE, UVERBS_OBJECT_QP,
 					    UVERBS_ACCESS_READ, UA_MANDATORY));
 
+static int UVERBS_HANDLER(SOFTHCA_METHOD_QP_REFUSED)(struct uverbs_attr_bundle *attrs)
+{
+	struct ib_qp *ibqp = uverbs_attr_get_obj(attrs, SOFTHCA_ATTR_QP_REFUSED_HANDLE);
+	struct softhca_refused_modify modify;
+	int err = uverbs_copy_from_or_zero(&modify, attrs, SOFTHCA_ATTR_QP_REFUSED_MODIFY);
+
+	if (!err)
+		shca_explain_core_refusal(vqp_of(ibqp), &modify);
+	return err;
+}
+
+DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_QP_REFUSED,
+			    UVERBS_ATTR_IDR(SOFTHCA_ATTR_QP_REFUSED_HANDLE, UVERBS_OBJECT_QP,
+					    UVERBS_ACCESS_READ, UA_MANDATORY),
+			    UVERBS_ATTR_PTR_IN(SOFTHCA_ATTR_QP_REFUSED_MODIFY,
+					       UVERBS_ATTR_STRUCT(struct softhca_refused_modify,
+								  error), UA_MANDATORY));
+
 ADD_UVERBS_METHODS(qp_methods, UVERBS_OBJECT_QP, &UVERBS_METHOD(SOFTHCA_METHOD_QP_DOORBELL),
-		   &UVERBS_METHOD(SOFTHCA_METHOD_QP_TOLERATE));
+		   &UVERBS_METHOD(SOFTHCA_METHOD_QP_TOLERATE),
+		   &UVERBS_METHOD(SOFTHCA_METHOD_QP_REFUSED));
 
 static int UVERBS_HANDLER(SOFTHCA_METHOD_CQ_HELP)(struct uverbs_attr_bundle *attrs)
 {

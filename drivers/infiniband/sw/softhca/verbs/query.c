@@ -22,24 +22,7 @@ static const struct ib_device_attr device_attr = {
 			    IB_DEVICE_MEM_WINDOW | IB_DEVICE_MEM_WINDOW_TYPE_2B |
 			    IB_DEVICE_FLUSH_GLOBAL | IB_DEVICE_ATOMIC_WRITE,
 	.kernel_cap_flags = IBK_ALLOW_USER_UNREG | IBK_ON_DEMAND_PAGING,
-	.max_mr_size = SHCA_MAX_MR_SIZE,
 	.page_size_cap = GENMASK_ULL(30, PAGE_SHIFT),
-	.max_pd = SHCA_MAX_PD,
-	.max_qp = SHCA_MAX_QP,
-	.max_qp_wr = SHCA_MAX_WR,
-	.max_send_sge = SHCA_MAX_SGE,
-	.max_recv_sge = SHCA_MAX_SGE,
-	.max_sge_rd = SHCA_MAX_SGE,
-	.max_cq = SHCA_MAX_CQ,
-	.max_cqe = SHCA_MAX_CQE,
-	.max_mr = SHCA_MAX_MR,
-	.max_mw = SHCA_MAX_MW,
-	.max_ah = SHCA_MAX_AH,
-	.max_srq = SHCA_MAX_SRQ,
-	.max_srq_wr = SHCA_MAX_WR,
-	.max_srq_sge = SHCA_MAX_SGE,
-	.max_qp_rd_atom = SHCA_MAX_RD_ATOMIC,
-	.max_qp_init_rd_atom = SHCA_MAX_RD_ATOMIC,
 	.max_res_rd_atom = SHCA_MAX_QP * SHCA_MAX_RD_ATOMIC,
 	.atomic_cap = IB_ATOMIC_HCA,
 	.max_mcast_grp = SHCA_MAX_MCAST_GROUPS,
@@ -73,6 +56,7 @@ int shca_query_device(struct ib_device *ibdev, struct ib_device_attr *attr,
 		      struct ib_udata *udata)
 {
 	*attr = device_attr;
+	shca_show_limits(to_device(ibdev), attr);
 	attr->sys_image_guid = ibdev->node_guid;
 	if (to_device(ibdev)->face == SHCA_FACE_NATIVE && udata &&
 	    udata->outlen >= sizeof(struct softhca_query_device_resp))

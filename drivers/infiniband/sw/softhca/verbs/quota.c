@@ -10,20 +10,21 @@
 #define EVENT_HANDLE	(HANDLE + 96)
 
 static const struct {
-	u32 limit;
+	u32 limit;	/* or with @lowerable, which one */
 	u16 shell;	/* what ib_core allocates for us, without charging it */
 	u16 handle;
+	bool lowerable;
 } kinds[SHCA_OBJECTS] = {
 	[SHCA_OBJ_CONTEXT]	= { INT_MAX, sizeof(struct shca_context), 4 * EVENT_HANDLE },
-	[SHCA_OBJ_PD]		= { SHCA_MAX_PD, sizeof(struct shca_vpd), HANDLE },
-	[SHCA_OBJ_CQ]		= { SHCA_MAX_CQ, sizeof(struct shca_vcq), EVENT_HANDLE },
-	[SHCA_OBJ_QP]		= { SHCA_MAX_QP, sizeof(struct shca_vqp), EVENT_HANDLE },
-	[SHCA_OBJ_SRQ]		= { SHCA_MAX_SRQ, sizeof(struct shca_vsrq), EVENT_HANDLE },
-	[SHCA_OBJ_MR]		= { SHCA_MAX_MR, 0, HANDLE },
-	[SHCA_OBJ_MW]		= { SHCA_MAX_MW, sizeof(struct shca_vmw), HANDLE },
-	[SHCA_OBJ_AH]		= { SHCA_MAX_AH, sizeof(struct shca_vah), HANDLE },
+	[SHCA_OBJ_PD]		= { SHCA_LIMIT_PD, sizeof(struct shca_vpd), HANDLE, true },
+	[SHCA_OBJ_CQ]		= { SHCA_LIMIT_CQ, sizeof(struct shca_vcq), EVENT_HANDLE, true },
+	[SHCA_OBJ_QP]		= { SHCA_LIMIT_QP, sizeof(struct shca_vqp), EVENT_HANDLE, true },
+	[SHCA_OBJ_SRQ]		= { SHCA_LIMIT_SRQ, sizeof(struct shca_vsrq), EVENT_HANDLE, true },
+	[SHCA_OBJ_MR]		= { SHCA_LIMIT_MR, 0, HANDLE, true },
+	[SHCA_OBJ_MW]		= { SHCA_LIMIT_MW, sizeof(struct shca_vmw), HANDLE, true },
+	[SHCA_OBJ_AH]		= { SHCA_LIMIT_AH, sizeof(struct shca_vah), HANDLE, true },
 	[SHCA_OBJ_TICKET]	= { SHCA_MAX_TICKETS, 0, HANDLE },
-	[SHCA_OBJ_IMPORT]	= { SHCA_MAX_MR, 0, HANDLE },
+	[SHCA_OBJ_IMPORT]	= { SHCA_LIMIT_MR, 0, HANDLE, true },
 	[SHCA_OBJ_XRCD]		= { SHCA_MAX_XRCD, sizeof(struct shca_vxrcd), HANDLE },
 	[SHCA_OBJ_DM]		= { SHCA_MAX_DM, 0, HANDLE },
 };
@@ -43,17 +44,29 @@ int shca_quota_take(struct ib_device *ibdev, enum shca_object object, bool user,
 		    struct shca_account **account)
 {
 	atomic_t *count = count_of(ibdev, object, user);
+	u32 limit = kinds[object].limit;
+	int err;
 
 	*account = NULL;
-	if (!atomic_add_unless(count, 1, kinds[object].limit))
-		return -ENOMEM;
+	if (kinds[object].lowerable)
+		limit = shca_limit(ibdev, user, limit);
+	if (atomic_inc_return(count) > limit) {
+		atomic_dec(count);
+		if (!user || !kinds[object].lowerable)
+			return -ENOMEM;
+		return shca_refuse_creation(ibdev, -ENOMEM, "the device's %s of %u is reached",
+					    shca_limit_name(kinds[object].limit), limit);
+	}
 	if (!user)
 		return 0;
 	*account = shca_account_add(to_device(ibdev)->ledger, object, unpaid(object));
-	if (*account)
+	err = *account ? shca_inject_failure(to_device(ibdev), object, *account) : -ENOMEM;
+	if (!err)
 		return 0;
 	atomic_dec(count);
-	return -ENOMEM;
+	if (*account)
+		shca_account_remove(*account, object, unpaid(object));
+	return err;
 }
 
 void shca_quota_return(struct ib_device *ibdev, enum shca_object object,

@@ -58,13 +58,15 @@ static u64 first_address(const struct request *req)
 	return req->access & IB_ZERO_BASED ? 0 : req->iova;
 }
 
-static int check_request(const struct request *req, struct ib_udata *udata)
+static int check_request(struct ib_pd *ibpd, const struct request *req, struct ib_udata *udata)
 {
 	bool implicit = req->access & IB_ACCESS_ON_DEMAND && req->length == U64_MAX &&
 			!req->start && !req->iova;
 
 	if (!implicit && !(range_is_sound(req->start, req->length) &&
-			   range_is_sound(first_address(req), req->length)))
+			   range_is_sound(first_address(req), req->length) &&
+			   shca_is_within(ibpd->device, true, SHCA_LIMIT_MR_SIZE, "length",
+					  req->length)))
 		return -EINVAL;
 	return shca_udata_check(udata, 0, 0) ?: shca_udata_respond(udata, NULL, 0);
 }
@@ -115,7 +117,7 @@ struct ib_mr *shca_reg_user_mr(struct ib_pd *ibpd, u64 start, u64 length, u64 io
 			       SHCA_DMAH_PARAM struct ib_udata *udata)
 {
 	struct request req = { start, length, iova, access };
-	int err = to_vpd(ibpd)->account ? check_request(&req, udata) : -EOPNOTSUPP;
+	int err = to_vpd(ibpd)->account ? check_request(ibpd, &req, udata) : -EOPNOTSUPP;
 	struct shca_vmr *vmr = err ? ERR_PTR(err) : create(ibpd, &req, NULL);
 
 	return IS_ERR(vmr) ? ERR_CAST(vmr) : open(vmr, NULL, &req);
@@ -152,7 +154,7 @@ struct ib_mr *shca_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 l
 		if (!like && old->owner.mm != current->mm)
 			return ERR_PTR(-EPERM);
 	}
-	err = check_request(&req, udata);
+	err = check_request(ibpd, &req, udata);
 	vmr = err ? ERR_PTR(err) : create(ibpd, &req, like);
 	if (IS_ERR(vmr))
 		return ERR_CAST(vmr);
@@ -223,7 +225,8 @@ struct ib_mr *shca_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length
 	struct request req = { offset, length, iova, access };
 	struct shca_export *export;
 
-	if (!range_is_sound(iova, length))
+	if (!range_is_sound(iova, length) ||
+	    !shca_is_within(ibpd->device, true, SHCA_LIMIT_MR_SIZE, "length", length))
 		return ERR_PTR(-EINVAL);
 	export = shca_export_use_fd(fd);
 	if (export == ERR_PTR(-EOPNOTSUPP))

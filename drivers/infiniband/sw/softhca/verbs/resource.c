@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What `rdma resource show mr -dd` adds for a region. Every user can read it, so it has no key. */
+/* What `rdma resource show -dd` adds for an object. Every user can read it, so it has no key. */
 #include <net/netlink.h>
 #include <rdma/rdma_netlink.h>
 
@@ -108,4 +108,59 @@ int shca_fill_stat_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr)
 			 put_pages(msg, "page_faults", &paging->faults) ?:
 			 put_pages(msg, "page_invalidations", &paging->invalidations) ?:
 			 put_pages(msg, "page_prefetch", &paging->prefetches));
+}
+
+/* A glance, without the engines' locks. */
+static int put_qp(struct sk_buff *msg, struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+	bool stalled = READ_ONCE(req->engine.stalled) || READ_ONCE(qp->responder.engine.stalled);
+
+	return rdma_nl_put_driver_string(msg, "last_link",
+					 READ_ONCE(req->engine.local) ? "local" : "wire") ?:
+	       rdma_nl_put_driver_u32(msg, "in_flight", READ_ONCE(req->in_flight_count)) ?:
+	       rdma_nl_put_driver_u32(msg, "unacked_packets", READ_ONCE(req->unsent_psn) -
+							      READ_ONCE(req->unacked_psn)) ?:
+	       rdma_nl_put_driver_u32(msg, "retries_left", READ_ONCE(req->retries)) ?:
+	       rdma_nl_put_driver_u32(msg, "rnr_retries_left", READ_ONCE(req->rnr_retries)) ?:
+	       rdma_nl_put_driver_u32(msg, "window", READ_ONCE(req->recovery.window)) ?:
+	       rdma_nl_put_driver_u64(msg, "rtt_ns", READ_ONCE(req->recovery.rtt)) ?:
+	       rdma_nl_put_driver_u32(msg, "messages_received", READ_ONCE(qp->responder.msn)) ?:
+	       rdma_nl_put_driver_u32(msg, "receives_posted", qp->own_rq.ring.shared ?
+				      shca_rq_waiting(&qp->own_rq) : 0) ?:
+	       rdma_nl_put_driver_u32(msg, "waits_for_page", stalled) ?:
+	       rdma_nl_put_driver_u32(msg, "strict", !!qp->lateness);
+}
+
+int shca_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp)
+{
+	struct nlattr *table = nla_nest_start_noflag(msg, RDMA_NLDEV_ATTR_DRIVER);
+
+	return table ? end_table(msg, table, put_qp(msg, to_vqp(ibqp)->qp)) : -EMSGSIZE;
+}
+
+int shca_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq)
+{
+	struct nlattr *table = nla_nest_start_noflag(msg, RDMA_NLDEV_ATTR_DRIVER);
+	struct shca_cq *cq = &to_vcq(ibcq)->cq;
+	u32 waiting;
+
+	if (!table)
+		return -EMSGSIZE;
+	shca_cq_polled(cq, &waiting);
+	return end_table(msg, table, rdma_nl_put_driver_u32(msg, "unpolled", waiting) ?:
+			 rdma_nl_put_driver_u32(msg, "armed", shca_cq_is_armed(cq)) ?:
+			 rdma_nl_put_driver_u32(msg, "overrun", READ_ONCE(cq->overrun)));
+}
+
+int shca_fill_res_srq_entry(struct sk_buff *msg, struct ib_srq *ibsrq)
+{
+	struct nlattr *table = nla_nest_start_noflag(msg, RDMA_NLDEV_ATTR_DRIVER);
+	struct shca_rq *rq = &to_vsrq(ibsrq)->rq;
+
+	if (!table)
+		return -EMSGSIZE;
+	return end_table(msg, table,
+			 rdma_nl_put_driver_u32(msg, "receives_posted", shca_rq_waiting(rq)) ?:
+			 rdma_nl_put_driver_u32(msg, "limit", READ_ONCE(rq->limit)));
 }

@@ -25,7 +25,9 @@ int shca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct 
 
 	if (init->srq_type != IB_SRQT_BASIC && !(is_xrc(vsrq) && udata && init->ext.xrc.xrcd))
 		return -EOPNOTSUPP;
-	if (!attr->max_wr || attr->max_wr > SHCA_MAX_WR || attr->max_sge > SHCA_MAX_SGE)
+	if (!attr->max_wr ||
+	    !shca_is_within(ibsrq->device, udata, SHCA_LIMIT_SRQ_WR, "max_wr", attr->max_wr) ||
+	    !shca_is_within(ibsrq->device, udata, SHCA_LIMIT_SGE, "max_sge", attr->max_sge))
 		return -EINVAL;
 	err = shca_udata_command(udata, &cmd, sizeof(cmd.ring), sizeof(resp.base)) ?:
 	      shca_quota_take(ibsrq->device, SHCA_OBJ_SRQ, udata, &vsrq->account);
@@ -37,7 +39,7 @@ int shca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct 
 	shca_unread_init(&vsrq->unread, vsrq->account, ibsrq->uobject, SHCA_EVENTS_ASYNC);
 	attr->max_sge = max(attr->max_sge, 1U);
 	vsrq->mem = shca_ring_create(udata, vsrq->account, &cmd.ring, &vsrq->rq.ring, attr->max_wr,
-				     shca_rq_entry_size(udata, attr->max_sge));
+				     shca_rq_entry_size(udata, attr->max_sge), SHCA_LIMIT_SRQ_WR);
 	if (IS_ERR(vsrq->mem)) {
 		free_srq(vsrq);
 		return PTR_ERR(vsrq->mem);
@@ -90,7 +92,7 @@ static int resize(struct shca_vsrq *vsrq, u32 max_wr, const struct softhca_modif
 	if (udata->inlen < sizeof(cmd->base))
 		return -EINVAL;
 	mem = shca_ring_create(udata, vsrq->account, &cmd->ring, &ring, max_wr,
-			       shca_rq_entry_size(true, rq->max_sge));
+			       shca_rq_entry_size(true, rq->max_sge), SHCA_LIMIT_SRQ_WR);
 	if (IS_ERR(mem))
 		return PTR_ERR(mem);
 	err = tell_provider(&cmd->base, mem) ?: shca_rq_resize(rq, &ring, max_wr);
@@ -118,7 +120,9 @@ int shca_modify_srq(struct ib_srq *ibsrq, struct ib_srq_attr *attr, enum ib_srq_
 
 	max_wr = mask & IB_SRQ_MAX_WR ? attr->max_wr : shca_ring_capacity(&vsrq->rq.ring);
 	limit = mask & IB_SRQ_LIMIT ? attr->srq_limit : READ_ONCE(vsrq->rq.limit);
-	if (!max_wr || max_wr > SHCA_MAX_WR || limit > max_wr)
+	if (!max_wr || limit > max_wr ||
+	    (mask & IB_SRQ_MAX_WR &&
+	     !shca_is_within(ibsrq->device, udata, SHCA_LIMIT_SRQ_WR, "max_wr", max_wr)))
 		return -EINVAL;
 
 	if (mask & IB_SRQ_MAX_WR)

@@ -12,10 +12,35 @@
 #include "compat.h"
 #include "host/account.h"
 #include "host/export.h"
+#include "host/journal.h"
 #include "host/ringmem.h"
 #include "host/unread.h"
 #include "net/port.h"
 #include "softhca.h"
+
+/* What strict mode can lower, for user space. */
+enum shca_limit {
+	SHCA_LIMIT_PD,
+	SHCA_LIMIT_QP,
+	SHCA_LIMIT_CQ,
+	SHCA_LIMIT_SRQ,
+	SHCA_LIMIT_MR,
+	SHCA_LIMIT_MW,
+	SHCA_LIMIT_AH,
+	SHCA_LIMIT_QP_WR,
+	SHCA_LIMIT_SRQ_WR,
+	SHCA_LIMIT_CQE,
+	SHCA_LIMIT_SGE,
+	SHCA_LIMIT_INLINE,
+	SHCA_LIMIT_RD_ATOMIC,
+	SHCA_LIMIT_MR_SIZE,
+	SHCA_LIMITS
+};
+
+struct shca_strictness {
+	u64 late_us;
+	u64 limits[SHCA_LIMITS];
+};
 
 struct shca_device {
 	struct ib_device ibdev;
@@ -29,6 +54,11 @@ struct shca_device {
 	u32 next_ah;
 	struct xarray srq_numbers;	/* of XRC SRQs; all reserved, and none filled */
 	u32 next_srq;
+	struct shca_key_fate *key_fates;
+	struct xarray counter_sets;	/* that `rdma statistic` binds QPs to */
+	struct mutex settings_lock;	/* changes to the injection, and to the next */
+	struct shca_strictness strictness;
+	bool fatal;
 	/* The kernel's and user space's, so that neither can use up the other's. */
 	atomic_t objects[2][SHCA_OBJECTS];
 };
@@ -102,6 +132,7 @@ struct shca_qp_memory {
 	struct rcu_head rcu;
 	struct shca_qp qp;
 	struct list_head target_node;	/* in its XRC domain */
+	bool refusal_told;		/* of the last modify; under the QP's mutex */
 	struct rdma_ah_attr ah_attr;	/* for query only; here so that the shell fits 512 bytes */
 };
 
@@ -142,6 +173,11 @@ struct shca_vmw {
 #define to_vxrcd(ptr)	container_of(ptr, struct shca_vxrcd, ibxrcd)
 #define to_vmw(ptr)	container_of(ptr, struct shca_vmw, ibmw)
 
+static inline struct shca_context *context_of(struct ib_udata *udata)
+{
+	return rdma_udata_to_drv_context(udata, struct shca_context, ibctx);
+}
+
 static inline struct shca_share *shca_vmr_share(struct shca_vmr *vmr)
 {
 	return READ_ONCE(vmr->share);
@@ -161,10 +197,10 @@ int shca_destroy_ah(struct ib_ah *ibah, u32 flags);
 int shca_udata_check(struct ib_udata *udata, size_t known_in, size_t min_out);
 int shca_udata_command(struct ib_udata *udata, void *cmd, size_t known_in, size_t min_out);
 int shca_udata_respond(struct ib_udata *udata, const void *resp, size_t size);
-struct shca_ring_table *shca_udata_rings(struct ib_udata *udata);
 struct shca_ringmem *shca_ring_create(struct ib_udata *udata, struct shca_account *account,
 				      const struct softhca_ring_buffer *buffer,
-				      struct shca_ring *ring, u32 entries, size_t entry_size);
+				      struct shca_ring *ring, u32 entries, size_t entry_size,
+				      enum shca_limit limit);
 int shca_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata);
 int shca_query_ucontext(struct ib_ucontext *ibctx, struct uverbs_attr_bundle *attrs);
 void shca_dealloc_ucontext(struct ib_ucontext *ibctx);
@@ -193,6 +229,12 @@ struct ib_dm *shca_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *ibctx,
 int shca_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs);
 struct ib_mr *shca_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib_dm_mr_attr *attr,
 			     struct uverbs_attr_bundle *attrs);
+
+/* faults.c */
+extern struct device_attribute shca_faults_attr;
+int shca_inject_failure(struct shca_device *dev, enum shca_object object,
+			const struct shca_account *account);
+void shca_faults_forget(struct shca_device *dev);
 
 /* modify.c */
 int shca_modify_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask, struct ib_udata *udata);
@@ -260,7 +302,18 @@ struct ib_mr *shca_reg_user_mr_dmabuf(struct ib_pd *ibpd, u64 offset, u64 length
 struct ib_mr *shca_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 length, u64 iova,
 				 int access, struct ib_pd *ibpd, struct ib_udata *udata);
 
+/* refusal.c */
+int __printf(3, 4) shca_refuse_creation(struct ib_device *ibdev, int err, const char *format, ...);
+int __printf(3, 4) shca_refuse_modify(struct shca_vqp *vqp, int err, const char *format, ...);
+int shca_refuse_transition(struct shca_vqp *vqp, enum ib_qp_state from, enum ib_qp_state to,
+			   int mask);
+void shca_explain_core_refusal(struct shca_vqp *vqp, const struct softhca_refused_modify *modify);
+void shca_explain_to_all(struct shca_device *dev, enum ib_event_type event, const char *cause);
+
 /* resource.c */
+int shca_fill_res_qp_entry(struct sk_buff *msg, struct ib_qp *ibqp);
+int shca_fill_res_cq_entry(struct sk_buff *msg, struct ib_cq *ibcq);
+int shca_fill_res_srq_entry(struct sk_buff *msg, struct ib_srq *ibsrq);
 int shca_fill_stat_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr);
 int shca_fill_res_mr_entry(struct sk_buff *msg, struct ib_mr *ibmr);
 
@@ -282,6 +335,25 @@ int shca_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata);
 struct rdma_hw_stats *shca_alloc_hw_port_stats(struct ib_device *ibdev, u32 port_num);
 int shca_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port_num,
 		      int index);
+int shca_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *ibqp SHCA_PORT_PARAM);
+int shca_counter_unbind_qp(struct ib_qp *ibqp SHCA_PORT_PARAM);
+int shca_counter_dealloc(struct rdma_counter *counter);
+struct rdma_hw_stats *shca_counter_alloc_stats(struct rdma_counter *counter);
+int shca_counter_update_stats(struct rdma_counter *counter);
+
+/* strict.c */
+extern struct device_attribute shca_strict_attr;
+void shca_strictness_init(struct shca_strictness *strictness);
+void shca_show_limits(struct shca_device *dev, struct ib_device_attr *attr);
+u64 shca_limit(struct ib_device *ibdev, bool user, enum shca_limit limit);
+bool shca_is_within(struct ib_device *ibdev, bool user, enum shca_limit limit, const char *what,
+		    u64 value);
+const char *shca_limit_name(enum shca_limit limit);
+
+static inline u32 shca_lateness(struct ib_device *ibdev, bool user)
+{
+	return user ? READ_ONCE(to_device(ibdev)->strictness.late_us) * NSEC_PER_USEC : 0;
+}
 
 /* ticket.c */
 extern const struct uapi_definition shca_ticket_defs[];

@@ -19,7 +19,7 @@ int shca_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata)
 	xa_init_flags(&vxrcd->xrcd.srqs, XA_FLAGS_ACCOUNT);
 	mutex_init(&vxrcd->lock);
 	INIT_LIST_HEAD(&vxrcd->targets);
-	vxrcd->no_thread = rdma_udata_to_drv_context(udata, struct shca_context, ibctx)->no_thread;
+	vxrcd->no_thread = context_of(udata)->no_thread;
 	return 0;
 }
 

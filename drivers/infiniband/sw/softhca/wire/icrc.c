@@ -9,7 +9,7 @@
 #define SHORT_PACKET 128
 
 /* Turn the headers of a batch into those of one packet, whose identification is @later. */
-static void single_out(u8 *ip, u8 *udp, u32 size, u32 later)
+void shca_ip_single_out(u8 *ip, u8 *udp, u32 size, u32 later)
 {
 	if (shca_ip_is_v4(ip)) {
 		put_unaligned_be16(SHCA_IPV4_LEN + SHCA_UDP_LEN + size, ip + 2);
@@ -43,7 +43,7 @@ static u32 icrc(const struct shca_frame *frame, const u8 *bth, u32 size, u32 lat
 		ip[7] = 0xff;			/* hop limit */
 	}
 	if (frame->stride)
-		single_out(ip, udp, size, later);
+		shca_ip_single_out(ip, udp, size, later);
 	memset(udp + 6, 0xff, 2);		/* UDP checksum */
 	memcpy(udp + SHCA_UDP_LEN, bth, head);
 	udp[SHCA_UDP_LEN + 4] = 0xff;		/* FECN and BECN */

@@ -7,6 +7,7 @@
 
 #define SHCA_ICRC_LEN 4
 
+void shca_ip_single_out(u8 *ip, u8 *udp, u32 size, u32 later);
 void shca_icrc_set(struct shca_frame *frame);
 bool shca_icrc_ok(const struct shca_frame *frame);
 
