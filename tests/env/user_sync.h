@@ -72,6 +72,7 @@ void env_interleave(void);
 #define atomic_xchg(v, n)		__atomic_exchange_n(&(v)->counter, n, __ATOMIC_RELAXED)
 #define atomic_fetch_or(n, v)		__atomic_fetch_or(&(v)->counter, n, __ATOMIC_RELAXED)
 #define atomic_or(n, v)			((void)atomic_fetch_or(n, v))
+#define atomic_andnot(n, v)		((v)->counter &= ~(n))
 #define atomic_fetch_dec_release(v)	__atomic_fetch_sub(&(v)->counter, 1, __ATOMIC_RELAXED)
 #define atomic64_xchg(v, n)		atomic_xchg(v, n)
 #define atomic64_add(n, v)		((void)atomic64_fetch_add(n, v))

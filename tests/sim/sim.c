@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* The two kinds of run: a program in bad weather, and one program on both links. */
+/* The kinds of run: a program in bad weather, also on pages that go, and on both links. */
 #include "sim.h"
 
 struct sim sim;
@@ -27,6 +27,17 @@ SEEDED_TEST(sim_faults)
 	plan_make(&rng, true);
 	weather_make();
 	world_make(&rng);
+	program_run();
+}
+
+SEEDED_TEST(sim_paging)
+{
+	struct rng rng = plan_rng(3);
+
+	plan_make(&rng, true);
+	weather_make();
+	world_make(&rng);
+	evictions_make();
 	program_run();
 }
 

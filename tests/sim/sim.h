@@ -183,6 +183,9 @@ void world_make(struct rng *rng);
 /* weather.c */
 void weather_make(void);
 
+/* evictions.c */
+void evictions_make(void);
+
 /* program.c */
 void program_run(void);
 

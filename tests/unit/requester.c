@@ -395,6 +395,7 @@ static struct rig_mr *make_huge_region(struct rig_node *node)
 	mr->key.extent.length = SHCA_MAX_MESSAGE;
 	mr->pages.count = SHCA_MAX_MESSAGE >> rig.page_shift;
 	mr->pages.addr = env_keep(mr->pages.count * sizeof(page));
+	mr->memory = mr->pages.addr;
 	for (u32 i = 0; i < mr->pages.count; i++)
 		mr->pages.addr[i] = page;
 	return mr;

@@ -42,12 +42,20 @@ static const struct row {
 
 static const struct row *row_of(u32 opcode)
 {
-	if (opcode > 43 && opcode != 100 && opcode != 101)
+	if (opcode > 43 && opcode != 100 && opcode != 101 && opcode / 32 != 5)
 		return NULL;
 	for (u32 i = 0; i < ARRAY_SIZE(rows); i++)
 		if (rows[i].opcode == opcode % 32)
 			return &rows[i];
 	return NULL;
+}
+
+/* UD's DETH, or the XRCETH, which only requests have. */
+static u32 service_header(u32 opcode)
+{
+	if (opcode / 32 == 5)
+		return opcode % 32 >= 13 && opcode % 32 <= 18 ? 0 : 4;
+	return opcode / 32 == 3 ? 8 : 0;
 }
 
 static struct shca_route route;
@@ -96,7 +104,7 @@ TEST(wire_opcodes_are_the_specifications)
 		pkt = sample(opcode, 0);
 		CHECK_EQ(meaning.flags, row->flags);
 		CHECK_EQ(shca_opcode_for(pkt.service, pkt.verb, pkt.flags | SHCA_ACK_REQ), opcode);
-		CHECK_EQ(shca_pkt_udp_payload(&pkt), 12 + (opcode >= 96) * 8 + row->extended + 4);
+		CHECK_EQ(shca_pkt_udp_payload(&pkt), 12 + service_header(opcode) + row->extended + 4);
 	}
 	CHECK(!row_of(shca_opcode_for(SHCA_RC, SHCA_WRITE, SHCA_ONLY | SHCA_INV)));
 }

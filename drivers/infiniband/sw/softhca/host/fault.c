@@ -5,7 +5,7 @@
  *
  *	the owner's worker	whatever needs no waiting
  *	the quick queue		the same, if that worker can't run
- *	the slow queue		a page that has to come from a disk or userfaultfd
+ *	the slow queue		a page that has to come from a file, swap or userfaultfd
  */
 #include <linux/module.h>
 
@@ -82,8 +82,10 @@ static int fetch(struct shca_fault *fault, unsigned int wait)
 static void slow_work(struct work_struct *work)
 {
 	struct shca_fault *fault = container_of(work, struct shca_fault, slow);
-	int err = fetch(fault, SHCA_FETCH_WAIT);
+	int err;
 
+	fault->flags |= SHCA_FETCH_FILES;
+	err = fetch(fault, SHCA_FETCH_WAIT);
 	atomic_dec(&fault->paging->backing.account->tenant->slow_faults);
 	finish(fault, !err);
 	module_put(THIS_MODULE);

@@ -3,6 +3,7 @@
  * The page table of a region that is paged on demand. It is filled through
  * get_user_pages(), which unlike hmm_range_fault() can be told not to wait.
  */
+#include <linux/magic.h>
 #include <linux/mm.h>
 #include <linux/sched/mm.h>
 
@@ -89,6 +90,29 @@ static bool invalidate(struct mmu_interval_notifier *notifier,
 
 static const struct mmu_interval_notifier_ops notifier_ops = { .invalidate = invalidate };
 
+static bool is_on_storage(struct vm_area_struct *vma)
+{
+	unsigned long magic = vma->vm_file ? file_inode(vma->vm_file)->i_sb->s_magic : TMPFS_MAGIC;
+
+	return !vma_is_anonymous(vma) && magic != TMPFS_MAGIC && magic != HUGETLBFS_MAGIC;
+}
+
+/* From one mapping. Zero if it would have to wait. */
+static long get_pages_now(struct mm_struct *mm, const struct walk *walk, unsigned int gup,
+			  bool files, struct page **pages)
+{
+	unsigned long start = walk->first << PAGE_SHIFT;
+	struct vm_area_struct *vma = vma_lookup(mm, start);
+	bool careful = vma && !files && is_on_storage(vma);
+	long got;
+
+	if (!vma)
+		return -EFAULT;
+	got = get_user_pages_remote(mm, start, min(walk->count, PFN_DOWN(vma->vm_end - start)),
+				    gup | FOLL_NOWAIT | (careful ? FOLL_NOFAULT : 0), pages, NULL);
+	return careful && got < 0 ? 0 : got;
+}
+
 /* A page that is got for writing is dirty from here until the next invalidation. */
 static long get_pages(struct mm_struct *mm, const struct walk *walk, unsigned int flags,
 		      struct page **pages)
@@ -101,8 +125,11 @@ static long get_pages(struct mm_struct *mm, const struct walk *walk, unsigned in
 
 	if (wait ? mmap_read_lock_killable(mm) : !mmap_read_trylock(mm))
 		return wait ? -EINTR : -EAGAIN;
-	got = get_user_pages_remote(mm, walk->first << PAGE_SHIFT, walk->count,
-				    wait ? gup : gup | FOLL_NOWAIT, pages, wait ? &locked : NULL);
+	if (wait)
+		got = get_user_pages_remote(mm, walk->first << PAGE_SHIFT, walk->count, gup, pages,
+					    &locked);
+	else
+		got = get_pages_now(mm, walk, gup, flags & SHCA_FETCH_FILES, pages);
 	if (locked)
 		mmap_read_unlock(mm);
 	return got ?: -EAGAIN;

@@ -27,7 +27,8 @@ struct shca_paging {
 enum shca_fetch_flags {
 	SHCA_FETCH_WRITE	= BIT(0),
 	SHCA_FETCH_WAIT		= BIT(1),	/* for a disk or for userfaultfd */
-	SHCA_FETCH_PRESENT	= BIT(2),	/* take only what the process has already */
+	SHCA_FETCH_FILES	= BIT(2),	/* for a file system, which can't be told not to */
+	SHCA_FETCH_PRESENT	= BIT(3),	/* take only what the process has already */
 };
 
 /* paging.c */

@@ -31,6 +31,8 @@ static void note_expiry(struct shca_engine *engine)
 	u64 now = shca_env_now();
 
 	engine->timer_at = 0;
+	if (engine->unasked)
+		engine->stalled = false;
 	if (engine->paused_until <= now)
 		engine->paused_until = 0;
 	if (engine->polled && engine->polled_until <= now) {
@@ -164,21 +166,42 @@ void shca_engine_stall(struct shca_engine *engine, struct shca_cursor *cursor, u
 
 	lockdep_assert_held(&engine->lock);
 
-	if (!cursor->absent || !shca_cursor_miss(cursor, len, &miss) || engine->stalled)
+	if (!cursor->absent || !shca_cursor_miss(cursor, len, &miss))
 		return;
 	cursor->faulted = engine->unmapped && is_same_page(&engine->missing, &miss);
+	engine->missed = !cursor->faulted;
 	engine->unmapped = false;
-	if (cursor->faulted)
+	if (cursor->faulted || engine->stalled)
 		return;
 
 	engine->stalled = true;
 	engine->stalled_at = shca_env_now();
 	engine->missing = miss;
 	/* A region that is pinned can have taken the key's place. */
-	if (shca_pages_on_demand(miss.pages) && shca_env_page_in(engine, &miss))
-		return;
-	atomic_or(PENDING_MAPPED, &engine->pending);
-	shca_engine_pause(engine, SHCA_NO_MEMORY_PAUSE_NS);
+	engine->unasked = !shca_pages_on_demand(miss.pages) || !shca_env_page_in(engine, &miss);
+	if (engine->unasked)
+		shca_engine_wake_at(engine, engine->stalled_at + SHCA_NO_MEMORY_PAUSE_NS);
+}
+
+/* If it is not, a slice will come when it is. */
+bool shca_engine_out_of_patience(struct shca_engine *engine)
+{
+	u64 when = engine->stalled_at + SHCA_PAGE_PATIENCE_NS;
+
+	if (shca_env_now() >= when)
+		return true;
+	shca_engine_wake_at(engine, when);
+	return false;
+}
+
+void shca_engine_unstall(struct shca_engine *engine)
+{
+	if (engine->stalled)
+		shca_env_forget_fault(engine);
+	/* News of that fault must not be taken for news of the next. */
+	atomic_andnot(PENDING_MAPPED | PENDING_UNMAPPED, &engine->pending);
+	engine->stalled = false;
+	engine->unmapped = false;
 }
 
 /* Run slices here until the engine has nothing to do. May sleep. */
@@ -203,10 +226,7 @@ void shca_engine_reset(struct shca_engine *engine)
 {
 	lockdep_assert_held(&engine->lock);
 
-	if (engine->stalled)
-		shca_env_forget_fault(engine);
-	engine->stalled = false;
-	engine->unmapped = false;
+	shca_engine_unstall(engine);
 	engine->paused_until = 0;
 	WRITE_ONCE(engine->polled, false);
 	engine->refusals = 0;

@@ -27,6 +27,12 @@
 
 #define SHCA_NO_MEMORY_PAUSE_NS	NSEC_PER_MSEC
 
+/*
+ * A request waits this long for a page of its responder's, and then gets RNR NAKs.
+ * Those keep its sender from timing out, but fail at once one that allows no such retry.
+ */
+#define SHCA_PAGE_PATIENCE_NS	(50 * NSEC_PER_MSEC)
+
 /* More frames than this, waiting for one engine, are dropped. */
 #define SHCA_INBOX_FRAMES	2048
 
@@ -60,6 +66,8 @@ struct shca_engine {
 	bool polled;		/* a poller does its work; the timer is set in case that stops */
 	bool stalled;		/* until @missing is brought in */
 	bool unmapped;		/* that has failed */
+	bool unasked;		/* there was no memory to ask for it, so the timer ends the stall */
+	bool missed;		/* a copy has found a page absent; whoever cares clears it first */
 	struct shca_miss missing;
 	u64 stalled_at;
 	u64 polled_until;
@@ -85,6 +93,8 @@ void shca_engine_reset(struct shca_engine *engine);
 void shca_engine_wake_at(struct shca_engine *engine, u64 when);
 void shca_engine_pause(struct shca_engine *engine, u64 ns);
 void shca_engine_stall(struct shca_engine *engine, struct shca_cursor *cursor, u32 len);
+void shca_engine_unstall(struct shca_engine *engine);
+bool shca_engine_out_of_patience(struct shca_engine *engine);
 
 bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame, bool bulk);
 struct shca_frame *shca_inbox_pop(struct shca_inbox *inbox);
@@ -108,7 +118,7 @@ static inline bool shca_engine_is_brief(const struct shca_engine *engine)
 	return engine->host == SHCA_BYSTANDER;
 }
 
-/* As shca_copy(). On failure, one of the cursors has faulted, or else @engine is stalled. */
+/* As shca_copy(). On failure, one of the cursors has faulted, or else @engine has missed. */
 static inline bool shca_engine_copy(struct shca_engine *engine, struct shca_cursor *to,
 				    struct shca_cursor *from, u32 len)
 {

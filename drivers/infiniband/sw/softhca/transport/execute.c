@@ -3,6 +3,7 @@
  * The operations of the responder, for every service and both links. One that
  * fails leaves the count of bytes received as it was, so it can be sent again.
  */
+#include "transport/explain.h"
 #include "transport/inject.h"
 #include "transport/snapshot.h"
 #include "transport/ticket.h"
@@ -40,6 +41,12 @@ void shca_receive_fail(struct shca_qp *qp, enum ib_wc_status status)
 	struct shca_cqe cqe = { .status = status, .opcode = IB_WC_RECV };
 
 	complete_receive(qp, &cqe);
+}
+
+void shca_receive_flush(struct shca_qp *qp)
+{
+	shca_explain_flush(qp, qp->responder.wr->wr_id, true);
+	shca_receive_fail(qp, IB_WC_WR_FLUSH_ERR);
 }
 
 static void complete_message(struct shca_qp *qp, const struct shca_pkt *run, u32 byte_len)
@@ -355,8 +362,11 @@ static bool choose_srq(struct shca_qp *qp, const struct shca_pkt *run)
 
 	if (!srq || srq == qp->rq)
 		return srq;
-	if (resp->has_wr || !(run->flags & SHCA_FIRST))
+	if (!(run->flags & SHCA_FIRST))
 		return false;
+	/* The message that took it was refused or given up, and it can't go back to its SRQ. */
+	if (resp->has_wr)
+		shca_receive_flush(qp);
 	cut_off_claim(qp);
 	qp->rq = srq;
 	qp->recv_cq = srq->cq;

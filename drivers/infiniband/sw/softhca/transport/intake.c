@@ -22,6 +22,9 @@ bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt)
 /* Whole messages, and no more of them than a brief slice takes. */
 static bool is_small(const struct shca_frame *frame, const struct shca_pkt *first)
 {
+	/* A receive engine has sent it, and must not run a send engine. */
+	if (frame->local && shca_verb_is_response(first->verb))
+		return false;
 	if (!frame->more)
 		return (first->flags & SHCA_ONLY) == SHCA_ONLY;
 	return first->flags & SHCA_FIRST && shca_batch_ends_message(frame) &&

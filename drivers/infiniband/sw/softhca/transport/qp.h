@@ -55,6 +55,8 @@ struct shca_requester {
 	u8 rnr_naks;			/* since the last progress */
 	bool gone_back;			/* since the last progress */
 	bool draining;
+	bool stalled_locally;		/* on the local link, so perhaps on a page of the peer's */
+	bool framed;			/* that took too long: the peer gets frames, and answers them */
 	struct shca_recovery recovery;
 	struct shca_stream stream;
 

@@ -10,12 +10,6 @@
 #include "transport/snapshot.h"
 #include "wire/batch.h"
 
-/*
- * A request waits this long for a page, and then gets RNR NAKs. Those keep its
- * sender from timing out, but would fail at once one that allows no such retry.
- */
-#define PAGE_PATIENCE_NS (50 * NSEC_PER_MSEC)
-
 static bool is_plain_ack(const struct shca_reply *reply)
 {
 	return reply->run.verb == SHCA_ACK && reply->run.syndrome == SHCA_ACK_NO_CREDITS;
@@ -187,7 +181,7 @@ static bool serve(struct shca_qp *qp)
 	struct shca_frame *frame;
 
 	resp->impatient = engine->stalled && shca_qp_is_reliable(qp) &&
-			  shca_env_now() - engine->stalled_at >= PAGE_PATIENCE_NS;
+			  shca_engine_out_of_patience(engine);
 	while (engine->budget > 0 && shca_responder_active(qp) && !waits_for_page(resp)) {
 		frame = next_frame(resp);
 		if (frame)
@@ -203,7 +197,7 @@ static bool serve(struct shca_qp *qp)
 
 	if (waits_for_page(resp)) {
 		if (shca_qp_is_reliable(qp))
-			shca_engine_wake_at(engine, engine->stalled_at + PAGE_PATIENCE_NS);
+			shca_engine_wake_at(engine, engine->stalled_at + SHCA_PAGE_PATIENCE_NS);
 		return can_reply(resp);
 	}
 	return can_reply(resp) || shca_inbox_has_frames(&engine->inbox) ||
@@ -235,8 +229,7 @@ static bool flush(struct shca_qp *qp)
 	if (!shared)
 		shca_ring_ask_for_doorbell(&qp->own_rq.ring);
 	while (shared ? resp->has_wr : shca_receive_take(qp)) {
-		shca_explain_flush(qp, resp->wr->wr_id, true);
-		shca_receive_fail(qp, IB_WC_WR_FLUSH_ERR);
+		shca_receive_flush(qp);
 		shca_engine_charge(&resp->engine, 0);
 		if (resp->engine.budget <= 0)
 			return true;

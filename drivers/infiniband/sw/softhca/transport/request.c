@@ -289,7 +289,7 @@ static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer, struct sh
 	if (data.faulted) {
 		shca_respond_read_fault(peer, reply);
 		shca_response_handle(qp, &reply->run, &data);
-	} else if (req->unacked_psn != unacked || req->engine.stalled) {
+	} else if (req->unacked_psn != unacked || req->engine.missed) {
 		shca_flight_rewind(qp);
 	}
 }
@@ -319,11 +319,15 @@ static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp
 
 	spin_lock(&peer->responder.engine.lock);
 	answered = shca_respond(peer, run, payload, &reply, &req->engine);
-	if (!payload->faulted && !req->engine.stalled)
+	if (!payload->faulted && !req->engine.missed)
 		advance(qp, wr, run, run->npkts);
 	if (answered)
 		take_local_reply(qp, peer, &reply);
 	shca_engine_unlock(&peer->responder.engine);
+	if (unlikely(req->engine.missed)) {
+		req->stalled_locally = true;
+		shca_engine_wake_at(&req->engine, req->engine.stalled_at + SHCA_PAGE_PATIENCE_NS);
+	}
 	return true;
 }
 
@@ -342,8 +346,8 @@ static bool may_keep_waiting(struct shca_qp *peer)
 
 static bool needs_frames(struct shca_qp *qp, struct shca_qp *peer)
 {
-	return READ_ONCE(qp->hca->taps) || (peer && READ_ONCE(peer->hca->taps)) ||
-	       may_keep_waiting(peer);
+	return qp->requester.framed || READ_ONCE(qp->hca->taps) ||
+	       (peer && READ_ONCE(peer->hca->taps)) || may_keep_waiting(peer);
 }
 
 static bool transmit(struct shca_qp *qp, struct shca_swr *wr)

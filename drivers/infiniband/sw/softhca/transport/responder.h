@@ -39,6 +39,7 @@ enum shca_outcome shca_execute_reread(struct shca_qp *qp, const struct shca_pkt 
 void shca_abandon_message(struct shca_qp *qp);
 bool shca_receive_take(struct shca_qp *qp);
 void shca_receive_fail(struct shca_qp *qp, enum ib_wc_status status);
+void shca_receive_flush(struct shca_qp *qp);
 
 static inline bool shca_responder_active(const struct shca_qp *qp)
 {

@@ -23,6 +23,7 @@ static void progress(struct shca_qp *qp, u32 npkts)
 	req->rnr_retries = qp->attr.rnr_retry;
 	req->rnr_naks = 0;
 	req->gone_back = false;
+	req->framed = false;
 	shca_recovery_progress(&req->recovery, npkts);
 
 	shca_flight_retire(qp);

@@ -16,28 +16,31 @@ static bool take_response(struct shca_qp *qp, struct shca_frame *frame)
 	if (shca_qp_parse(qp, frame, &route, &run, &payload) &&
 	    shca_qp_verify(qp, &req->engine, req->unacked_psn, frame, &run, &payload))
 		shca_response_handle(qp, &run, &payload);
-	if (!req->engine.stalled)
+	if (!req->engine.missed)
 		return shca_batch_next(frame);
 	shca_batch_back_to(frame, index);
 	return true;
 }
 
-static void take_responses(struct shca_qp *qp)
+/* Returns false if the next has to wait for a page. */
+static bool take_responses(struct shca_qp *qp)
 {
 	struct shca_engine *engine = &qp->requester.engine;
 	struct shca_frame *frame;
 	bool more;
 
-	while (engine->budget > 0 && !engine->stalled && (frame = shca_inbox_pop(&engine->inbox))) {
+	engine->missed = false;
+	while (engine->budget > 0 && !engine->missed && (frame = shca_inbox_pop(&engine->inbox))) {
 		do {
 			more = take_response(qp, frame);
-		} while (more && engine->budget > 0 && !engine->stalled);
+		} while (more && engine->budget > 0 && !engine->missed);
 
 		if (more)
 			shca_inbox_put_back(&engine->inbox, frame);
 		else
 			shca_env_frame_free(frame);
 	}
+	return !engine->missed;
 }
 
 /* Returns false if what is left has to wait for a response, a timer, a page or a new state. */
@@ -45,7 +48,7 @@ static bool issue_requests(struct shca_qp *qp)
 {
 	struct shca_requester *req = &qp->requester;
 
-	while (shca_requester_active(qp) && !req->engine.paused_until && !req->engine.stalled) {
+	while (shca_requester_active(qp) && !req->engine.paused_until && !req->engine.missed) {
 		if (!req->next_wr && shca_qp_state(qp) == IB_QPS_SQD)
 			return false;
 		if (shca_engine_is_brief(&req->engine) || req->engine.budget <= 0 ||
@@ -67,7 +70,7 @@ static u8 ack_timeout(const struct shca_qp *qp)
 	return timeout && READ_ONCE(qp->hca->down) ? timeout + 2 : timeout;
 }
 
-static void await_responses(struct shca_qp *qp)
+static void await_responses(struct shca_qp *qp, bool taken)
 {
 	struct shca_requester *req = &qp->requester;
 	u64 when;
@@ -78,8 +81,8 @@ static void await_responses(struct shca_qp *qp)
 			shca_env_qp_event(qp, IB_EVENT_SQ_DRAINED);
 	}
 
-	/* The wait for a page is not the peer's fault. */
-	if (req->engine.stalled) {
+	/* The oldest request waits for a page, and not for the peer. */
+	if (!taken || (req->engine.missed && req->next_wr == shca_flight_oldest(qp))) {
 		shca_recovery_stop(&req->recovery);
 		return;
 	}
@@ -128,33 +131,50 @@ static bool has_more_to_send(struct shca_qp *qp, bool unblocked)
 	return unblocked;
 }
 
+/* A peer's page may never come. With frames, it is the peer that waits, and our retries count. */
+static void bound_local_stall(struct shca_qp *qp)
+{
+	struct shca_requester *req = &qp->requester;
+
+	if (likely(!req->stalled_locally))
+		return;
+	if (req->engine.stalled && !shca_engine_out_of_patience(&req->engine))
+		return;
+	req->stalled_locally = false;
+	if (req->engine.stalled) {
+		shca_engine_unstall(&req->engine);
+		req->framed = true;
+	}
+}
+
 static bool send_slice(struct shca_engine *engine)
 {
 	struct shca_qp *qp = container_of(engine, struct shca_qp, requester.engine);
-	bool unblocked, more;
+	bool unblocked, taken, more;
 
 	if (!shca_qp_takes_sends(qp)) {
 		shca_inbox_purge(&engine->inbox);
 		return false;
 	}
 
-	take_responses(qp);
-	if (engine->expired && shca_requester_active(qp) && !engine->stalled)
+	taken = take_responses(qp);
+	if (engine->expired && shca_requester_active(qp) && taken)
 		shca_response_overdue(qp);
 	more = unlikely(qp->lateness) && shca_strict_slice(qp);
 	if (engine->host == SHCA_POSTER && shca_qp_state(qp) == IB_QPS_RTS && !qp->lateness)
 		shca_stream_doorbell(qp);
 	else if (engine->host == SHCA_POLLER)
 		shca_stream_polled(qp);
+	bound_local_stall(qp);
 	unblocked = issue_requests(qp);
 	if (!shca_request_dispatch(qp))
 		unblocked = false;
 
 	if (shca_requester_active(qp)) {
-		await_responses(qp);
+		await_responses(qp, taken);
 		shca_flight_tidy(qp);
 		return has_more_to_send(qp, unblocked) || more ||
-		       (shca_inbox_has_frames(&engine->inbox) && !engine->stalled);
+		       (taken && shca_inbox_has_frames(&engine->inbox));
 	}
 	shca_inbox_purge(&engine->inbox);
 	flush(qp);
@@ -190,6 +210,7 @@ void shca_requester_start(struct shca_qp *qp)
 	req->retries = qp->attr.retry_cnt;
 	req->rnr_retries = qp->attr.rnr_retry;
 	req->gone_back = false;
+	req->framed = false;
 	shca_recovery_init(&req->recovery);
 	shca_stream_init(&req->stream);
 }

@@ -60,7 +60,8 @@ static int bring_in(struct shca_paging *paging, u64 pos, u32 len, unsigned int f
 int shca_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u32 flags,
 		   struct ib_sge *sge, u32 count, struct uverbs_attr_bundle *attrs)
 {
-	unsigned int fetch = flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH ? SHCA_FETCH_WAIT : 0;
+	unsigned int fetch = flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH ? SHCA_FETCH_WAIT :
+								     SHCA_FETCH_FILES;
 	int err = 0;
 
 	if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE)

@@ -1,0 +1,99 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Pages that are slow, or never come. The simulator has those that come in time. */
+#include "pair.h"
+
+#define PAGE 4096
+
+TEST_ON_BOTH_LINKS(paging_unmapped_source_is_a_local_error)
+{
+	pair_up(SHCA_RC);
+	rig_page_on_demand(a_mr);
+	rig_set_pages(a_mr, 3 * PAGE, 1, RIG_UNMAPPED);
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 4 * PAGE);
+	EXPECT_WC(a->send_cq, 1, IB_WC_LOC_PROT_ERR);
+	CHECK(strstr(a->error.text, "no such memory"));
+}
+
+static void refuse_unmapped_target(u32 opcode, u32 len)
+{
+	pair_up(SHCA_RC);
+	rig_page_on_demand(b_mr);
+	rig_set_pages(b_mr, len - 1, 1, RIG_UNMAPPED);
+	pair_post_plain(1, opcode, len);
+	EXPECT_WC(a->send_cq, 1, IB_WC_REM_ACCESS_ERR);
+	CHECK_EQ(b->events & BIT(IB_EVENT_QP_ACCESS_ERR), BIT(IB_EVENT_QP_ACCESS_ERR));
+}
+
+TEST_ON_BOTH_LINKS(paging_unmapped_target_refuses_a_write)
+{
+	refuse_unmapped_target(IB_WR_RDMA_WRITE, 4 * PAGE);
+}
+
+TEST_ON_BOTH_LINKS(paging_unmapped_target_refuses_a_read)
+{
+	refuse_unmapped_target(IB_WR_RDMA_READ, 4 * PAGE);
+}
+
+TEST_ON_BOTH_LINKS(paging_unmapped_target_refuses_an_atomic)
+{
+	refuse_unmapped_target(IB_WR_ATOMIC_FETCH_AND_ADD, 8);
+}
+
+TEST_ON_BOTH_LINKS(paging_slow_page_outlasts_every_timeout)
+{
+	pair_up(SHCA_RC);
+	rig_page_on_demand(b_mr);
+	rig.fault_ns = 20 * NSEC_PER_SEC;
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 100);
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+	pair_check_copied(0, 100);
+}
+
+TEST_ON_BOTH_LINKS(paging_sender_gives_up_on_a_page_of_its_peer)
+{
+	pair_make_rc();
+	a->attr.rnr_retry = 2;
+	pair_connect();
+	rig_page_on_demand(b_mr);
+	rig.fault_ns = 3600 * NSEC_PER_SEC;
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 100);
+	EXPECT_WC(a->send_cq, 1, IB_WC_RNR_RETRY_EXC_ERR);
+	CHECK(env.now < 2 * NSEC_PER_SEC);
+}
+
+TEST(paging_holds_back_no_earlier_completion)
+{
+	pair_up(SHCA_RC);
+	rig_page_on_demand(a_mr);
+	rig_set_pages(a_mr, 0, 1, RIG_READABLE);
+	rig.fault_ns = 60 * NSEC_PER_SEC;
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 100);
+	pair_post_plain(2, IB_WR_RDMA_WRITE, 2 * PAGE);
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+	CHECK(env.now < 2 * NSEC_PER_SEC);
+	EXPECT_WC(a->send_cq, 2, IB_WC_SUCCESS);
+}
+
+TEST_ON_BOTH_LINKS(paging_datagram_does_not_stall_its_sender)
+{
+	pair_up(SHCA_UD);
+	rig_page_on_demand(b_mr);
+	rig.fault_ns = 60 * NSEC_PER_SEC;
+	pair_post_recv(7, 200);
+	pair_post_plain(1, IB_WR_SEND, 100);
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+	CHECK(env.now < NSEC_PER_SEC + NSEC_PER_MSEC);
+	EXPECT_WC(b->recv_cq, 7, IB_WC_SUCCESS);
+}
+
+TEST_ON_BOTH_LINKS(paging_waits_for_memory_without_spinning)
+{
+	pair_up(SHCA_RC);
+	rig_page_on_demand(b_mr);
+	env.exhausted = true;
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 100);
+	env_run_for(10 * NSEC_PER_MSEC);
+	EXPECT_NO_WC(a->send_cq);
+	env.exhausted = false;
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+}
