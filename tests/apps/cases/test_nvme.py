@@ -81,15 +81,18 @@ class Nvme(Target):
 
 
 class NvmeRestarts(Target):
-    usual_complaints = ("starting error recovery", "no usable path")
+    # The last is what the log's rate limit makes of the one before it.
+    usual_complaints = ("starting error recovery", "no usable path",
+                        r"^nvme_ns_head_submit_bio: \d+ callbacks suppressed")
 
     def test_20_under_fio(self):
         disk = self.connect("--reconnect-delay=1")
         controller, = controllers()
         stop = Path("/tmp/stop-fio")
+        # The trigger makes fio save its state, by default in the working directory.
         writer = self.enterContext(self.client.start(fio.command(
             disk, f"--bsrange=4k-64k --iodepth=32 --verify_backlog=64 --time_based --runtime=1h "
-            f"--trigger-file={stop}")))
+            f"--trigger-file={stop} --aux-path=/tmp")))
 
         def wait_for_io():
             stats = Path("/sys/block") / disk.name
