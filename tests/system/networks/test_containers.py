@@ -90,6 +90,34 @@ class Shared(InEitherMode, lab.Lab):
         ip(other, f"link set {NIC} name {other.netdev}")
         self.check_stranger(one, other, HERE)
 
+    def test_qp_is_not_heard_in_a_later_namespace(self):
+        outer = self.namespace(3)
+        ip(outer, f"link add {WIRE} up type dummy")
+        self.add_device(outer, WIRE)
+        host = self.container(1, outer, WIRE, "macvlan")
+        job = self.enterContext(HERE.start(f"{PROGRAMS}/survivor {host.device} {lab.gid(host, 4)}"))
+        job.expect("!")
+
+        def two_more_sends():
+            self.assertIsNone(job.status, job)
+            job.expect(f"^.{{{len(job.text) + 2}}}")
+
+        def delete(host):
+            HERE.run(f"ip netns delete {host.namespace}")
+            eventually(lambda: host.addresses[4] not in [row[1] for row in lab.gids(outer)],
+                       "its GID to go")
+
+        delete(host)
+        two_more_sends()
+        start = len(job.text)
+        # The kernel soon gives one of these the memory of the first.
+        for _ in range(8):
+            host = self.container(1, outer, WIRE, "macvlan")
+            lab.gid(host, 4)
+            two_more_sends()
+            delete(host)
+        self.assertNotIn("!", job.text[start:])
+
     def test_rdma_cm_reaches_no_stranger_with_the_same_address(self):
         outer = self.namespace(3)
         ip(outer, f"link add {WIRE} up type dummy")
