@@ -15,9 +15,9 @@ static DEFINE_HASHTABLE(gids, 10);
 static DEFINE_SPINLOCK(gids_lock);
 
 /* Containers often have the same addresses. */
-static u32 gid_hash(const struct net *net, const u8 *raw)
+static u32 gid_hash(u64 net_cookie, const u8 *raw)
 {
-	return ipv6_addr_hash(shca_gid_addr(raw)) ^ hash32_ptr(net);
+	return ipv6_addr_hash(shca_gid_addr(raw)) ^ hash_64(net_cookie, 32);
 }
 
 /* A macvlan, ipvlan or VLAN in a container is in the table of its parent's port. */
@@ -29,6 +29,7 @@ static int listen_abroad(struct shca_gid *gid, struct net_device *ndev)
 
 	rcu_read_lock();
 	gid->net = dev_net(ndev);
+	gid->net_cookie = gid->net->net_cookie;
 	net = gid->net == gid->port->net ? NULL : maybe_get_net(gid->net);
 	rcu_read_unlock();
 	if (!net)
@@ -55,7 +56,7 @@ struct shca_gid *shca_gid_add(struct shca_port *port, const struct ib_gid_attr *
 		return gid;
 
 	spin_lock(&gids_lock);
-	hash_add_rcu(gids, &gid->node, gid_hash(gid->net, gid->raw));
+	hash_add_rcu(gids, &gid->node, gid_hash(gid->net_cookie, gid->raw));
 	hlist_add_head_rcu(&gid->port_node, &port->gids);
 	spin_unlock(&gids_lock);
 	return gid;
@@ -98,17 +99,17 @@ static bool is_better(const struct shca_gid *gid, const struct shca_gid *other, 
 }
 
 /* The address @raw, of @port if that is given, and best of the interface @ifindex. Under RCU. */
-const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw, int ifindex,
+const struct shca_gid *shca_gid_find(u64 net_cookie, const u8 *raw, int ifindex,
 				     const struct shca_port *port)
 {
 	const struct shca_gid *gid, *found = NULL;
 
-	hash_for_each_possible_rcu(gids, gid, node, gid_hash(net, raw)) {
-		if (gid->net != net || (port && gid->port != port) ||
+	hash_for_each_possible_rcu(gids, gid, node, gid_hash(net_cookie, raw)) {
+		if (gid->net_cookie != net_cookie || (port && gid->port != port) ||
 		    !shca_gid_equal(gid->raw, raw))
 			continue;
 		/* In exclusive mode, a device has no business in a namespace that can't see it. */
-		if (net != gid->port->net && !is_visible(gid))
+		if (gid->net != gid->port->net && !is_visible(gid))
 			continue;
 		if (!found || is_better(gid, found, ifindex))
 			found = gid;
@@ -136,7 +137,7 @@ struct net *shca_path_net(const struct shca_port *port, const struct shca_path *
 {
 	const struct shca_gid *gid;
 
-	gid = shca_gid_find(path->net, path->route.sgid, path->ifindex, port);
+	gid = shca_gid_find(path->net_cookie, path->route.sgid, path->ifindex, port);
 	return gid ? gid->net : NULL;
 }
 
@@ -164,7 +165,9 @@ int shca_path_set_source(struct shca_port *port, struct shca_path *path,
 	if (IS_ERR(ndev))
 		return -EADDRNOTAVAIL;
 	path->ifindex = ndev->ifindex;
-	path->net = dev_net(ndev);
+	net = dev_net(ndev);
+	path->net = net;
+	path->net_cookie = net->net_cookie;
 	net = shca_path_net(port, path);
 	return net && is_assigned(net, ndev, path->route.sgid) ? 0 : -EADDRNOTAVAIL;
 }

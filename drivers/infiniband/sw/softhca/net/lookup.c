@@ -46,25 +46,25 @@ void shca_qpn_release(struct shca_port *port, struct shca_qp *qp)
 }
 
 /* Containers that share a device can have the same addresses. */
-static bool listens_in(const struct shca_qp *qp, const struct net *net)
+static bool listens_in(const struct shca_qp *qp, u64 net_cookie)
 {
-	return qp->service == SHCA_UD || READ_ONCE(qp->attr.path.net) == net;
+	return qp->service == SHCA_UD || READ_ONCE(qp->attr.path.net_cookie) == net_cookie;
 }
 
 /*
- * Return our address @dgid in @net, or NULL, and set *@qp to the QP behind it,
- * which is NULL if there is none or its port is down. Under RCU.
+ * Return our address @dgid in that namespace, or NULL, and set *@qp to the QP
+ * behind it, which is NULL if there is none or its port is down. Under RCU.
  */
-const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, int ifindex, u32 qpn,
+const struct shca_gid *shca_lookup(u64 net_cookie, const u8 *dgid, int ifindex, u32 qpn,
 				   struct shca_qp **qp)
 {
 	struct shca_qp *found = xa_load(&qps, qpn);
 	const struct shca_gid *gid = NULL;
 
-	if (found && listens_in(found, net))
-		gid = shca_gid_find(net, dgid, ifindex, shca_hca_port(found->hca));
+	if (found && listens_in(found, net_cookie))
+		gid = shca_gid_find(net_cookie, dgid, ifindex, shca_hca_port(found->hca));
 	if (!gid) {
-		gid = shca_gid_find(net, dgid, ifindex, NULL);
+		gid = shca_gid_find(net_cookie, dgid, ifindex, NULL);
 		found = gid && qpn == SHCA_GSI_QPN && !shca_gid_is_shadowed(gid) ?
 			rcu_dereference(gid->port->gsi) : NULL;
 	}
@@ -81,7 +81,7 @@ bool shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path, u32
 
 	if (READ_ONCE(port->force_wire) || !READ_ONCE(port->up))
 		return false;
-	gid = shca_lookup(path->net, path->route.dgid, path->ifindex, qpn, peer);
+	gid = shca_lookup(path->net_cookie, path->route.dgid, path->ifindex, qpn, peer);
 	if (!gid || READ_ONCE(gid->port->force_wire))
 		return false;
 	/* From an address that has gone, the wire carries nothing either. */

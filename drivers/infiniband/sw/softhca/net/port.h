@@ -53,6 +53,7 @@ struct shca_gid {
 	struct hlist_node port_node;
 	u8 raw[SHCA_GID_LEN] __aligned(8);
 	struct net *net;	/* outlives the GID, if that is hashed */
+	u64 net_cookie;
 	struct shca_port *port;
 	int ifindex;
 	u16 vlan;
@@ -62,7 +63,7 @@ struct shca_gid {
 
 struct shca_gid *shca_gid_add(struct shca_port *port, const struct ib_gid_attr *attr);
 void shca_gid_del(struct shca_gid *gid);
-const struct shca_gid *shca_gid_find(const struct net *net, const u8 *raw, int ifindex,
+const struct shca_gid *shca_gid_find(u64 net_cookie, const u8 *raw, int ifindex,
 				     const struct shca_port *port);
 bool shca_gid_is_shadowed(const struct shca_gid *gid);
 int shca_path_set_source(struct shca_port *port, struct shca_path *path,
@@ -73,7 +74,7 @@ struct net *shca_path_net(const struct shca_port *port, const struct shca_path *
 int shca_qpn_reserve(struct shca_port *port, struct shca_qp *qp, bool gsi);
 void shca_qpn_publish(struct shca_port *port, struct shca_qp *qp);
 void shca_qpn_release(struct shca_port *port, struct shca_qp *qp);
-const struct shca_gid *shca_lookup(const struct net *net, const u8 *dgid, int ifindex, u32 qpn,
+const struct shca_gid *shca_lookup(u64 net_cookie, const u8 *dgid, int ifindex, u32 qpn,
 				   struct shca_qp **qp);
 
 /* mcast.c */

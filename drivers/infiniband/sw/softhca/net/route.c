@@ -16,13 +16,13 @@
  * A packet leaves by the interface of its source address, as from an adapter.
  * But the stack delivers to an address of its own only if it is left to choose.
  */
-static int output_interface(const struct net *net, const struct shca_path *path)
+static int output_interface(const struct shca_path *path)
 {
 	const u8 *dgid = path->route.dgid;
 
 	if (ipv6_addr_type(shca_gid_addr(dgid)) & IPV6_ADDR_LINKLOCAL)
 		return path->ifindex;
-	return shca_gid_find(net, dgid, 0, NULL) ? 0 : path->ifindex;
+	return shca_gid_find(path->net_cookie, dgid, 0, NULL) ? 0 : path->ifindex;
 }
 
 static struct dst_entry *route_ipv4(struct net *net, const struct shca_route *route, int oif)
@@ -60,7 +60,7 @@ static struct dst_entry *look_up(const struct shca_port *port, const struct shca
 
 	if (!net)
 		return ERR_PTR(-EADDRNOTAVAIL);
-	oif = output_interface(net, path);
+	oif = output_interface(path);
 	if (path->route.ipv4)
 		return route_ipv4(net, &path->route, oif);
 	if (IS_ENABLED(CONFIG_IPV6) && port->has_ipv6)

@@ -65,7 +65,8 @@ static void receive(const struct net *net, struct sk_buff *skb)
 	struct shca_qp *qp;
 
 	while (!shca_pkt_parse(frame, &route, &pkt)) {
-		count_at(shca_gid_find(net, route.dgid, skb->skb_iif, NULL), SHCA_RX_MALFORMED, 1);
+		gid = shca_gid_find(net->net_cookie, route.dgid, skb->skb_iif, NULL);
+		count_at(gid, SHCA_RX_MALFORMED, 1);
 		if (!shca_batch_next(frame))
 			goto drop;
 	}
@@ -74,7 +75,7 @@ static void receive(const struct net *net, struct sk_buff *skb)
 		goto drop;
 	}
 
-	gid = shca_lookup(net, route.dgid, skb->skb_iif, pkt.dest_qpn, &qp);
+	gid = shca_lookup(net->net_cookie, route.dgid, skb->skb_iif, pkt.dest_qpn, &qp);
 	if (qp) {
 		deliver(qp, skb, &pkt, gid->vlan);
 		return;

@@ -51,7 +51,8 @@ struct shca_hca {
 struct shca_path {
 	struct shca_route route;
 	int ifindex;	/* of the interface that has the source address */
-	const void *net;	/* its namespace, which may have gone: only compare it */
+	const void *net;	/* its namespace, which may have gone */
+	u64 net_cookie;	/* names that one alone, whereas a later one can have its address */
 };
 
 /* Never changes once it is in the table. */
