@@ -127,6 +127,17 @@ static bool is_our_batch(struct sk_buff *skb, bool ipv4)
 	       shca_ip_is_ours(skb->data, ipv4, skb->len);
 }
 
+/* @frame is a part of @skb that there was no memory to deliver. */
+static void count_lost(const struct net *net, const struct sk_buff *skb,
+		       const struct shca_frame *frame)
+{
+	struct shca_route route = {};
+
+	if (shca_ip_parse(frame->data, frame->len, &route))
+		count_at(shca_gid_find(net->net_cookie, route.dgid, skb->skb_iif, NULL),
+			 SHCA_RX_DROPPED, frame->more + 1);
+}
+
 static bool policy_allows(struct sk_buff *skb, bool ipv4)
 {
 	return ipv4 ? xfrm4_policy_check(NULL, XFRM_POLICY_IN, skb) :
@@ -156,8 +167,10 @@ unsigned int shca_wire_receive_batch(void *unused, struct sk_buff *skb,
 	for (; shca_batch_split(&frame, &rest); frame = rest) {
 		struct sk_buff *part = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
 
-		if (!part)
+		if (!part) {
+			count_lost(state->net, skb, &frame);
 			continue;
+		}
 		*shca_skb_cb(part) = (struct shca_skb_cb) { .frame = frame };
 		receive(state->net, part);
 	}
