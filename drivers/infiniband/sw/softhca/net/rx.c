@@ -30,7 +30,8 @@ static void deliver(struct shca_qp *qp, struct sk_buff *skb, const struct shca_p
 static void capture(const struct net *net, struct shca_port *port, struct sk_buff *skb,
 		    const struct shca_route *route)
 {
-	if (unlikely(READ_ONCE(port->hca.taps)) && !shca_gid_find(net, route->sgid, 0, port))
+	if (unlikely(READ_ONCE(port->hca.taps)) &&
+	    !shca_gid_find(net->net_cookie, route->sgid, 0, port))
 		shca_capture(&port->hca, shca_skb_frame(skb));
 }
 
@@ -69,7 +70,7 @@ static void drop_unparsed(const struct net *net, struct sk_buff *skb, enum shca_
 	const struct shca_gid *gid;
 
 	shca_ip_parse(frame->data, frame->len, &route);
-	gid = shca_gid_find(net, route.dgid, skb->skb_iif, NULL);
+	gid = shca_gid_find(net->net_cookie, route.dgid, skb->skb_iif, NULL);
 	if (!gid)
 		return;
 	shca_count_many(&gid->port->hca, counter, count);
@@ -99,7 +100,7 @@ static void receive(const struct net *net, struct sk_buff *skb)
 		goto drop;
 	}
 
-	gid = shca_lookup(net, route.dgid, skb->skb_iif, pkt.dest_qpn, &qp);
+	gid = shca_lookup(net->net_cookie, route.dgid, skb->skb_iif, pkt.dest_qpn, &qp);
 	if (!gid)
 		goto drop;
 	capture(net, gid->port, skb, &route);
