@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Who runs an engine and when, and the frames that wait for it. */
-#include "caps.h"
-#include "queue/cq.h"
-#include "transport/engine.h"
+#include "transport/inject.h"
 #include "wire/batch.h"
 
 #define PENDING_WORK	BIT(0)
@@ -23,6 +21,7 @@ void shca_engine_init(struct shca_engine *engine, bool (*slice)(struct shca_engi
 	engine->slice = slice;
 	engine->cq = cq;
 	engine->batch_max = SHCA_BATCH_PACKETS;
+	INIT_LIST_HEAD(&engine->delayed);
 	spin_lock_init(&engine->inbox.lock);
 	INIT_LIST_HEAD(&engine->inbox.frames);
 }
@@ -32,6 +31,8 @@ static void note_expiry(struct shca_engine *engine)
 	u64 now = shca_env_now();
 
 	engine->timer_at = 0;
+	if (engine->unasked)
+		engine->stalled = false;
 	if (engine->paused_until <= now)
 		engine->paused_until = 0;
 	if (engine->polled && engine->polled_until <= now) {
@@ -78,6 +79,8 @@ static bool run_slice(struct shca_engine *engine, enum shca_host host)
 
 	rcu_read_lock();
 	more = engine->slice(engine);
+	if (unlikely(engine->delayed_count))
+		shca_inject_release(engine);
 	rcu_read_unlock();
 
 	/* A QP that has been shut down does no work, and has neither timer nor CQ. */
@@ -163,21 +166,42 @@ void shca_engine_stall(struct shca_engine *engine, struct shca_cursor *cursor, u
 
 	lockdep_assert_held(&engine->lock);
 
-	if (!cursor->absent || !shca_cursor_miss(cursor, len, &miss) || engine->stalled)
+	if (!cursor->absent || !shca_cursor_miss(cursor, len, &miss))
 		return;
 	cursor->faulted = engine->unmapped && is_same_page(&engine->missing, &miss);
+	engine->missed = !cursor->faulted;
 	engine->unmapped = false;
-	if (cursor->faulted)
+	if (cursor->faulted || engine->stalled)
 		return;
 
 	engine->stalled = true;
 	engine->stalled_at = shca_env_now();
 	engine->missing = miss;
 	/* A region that is pinned can have taken the key's place. */
-	if (shca_pages_on_demand(miss.pages) && shca_env_page_in(engine, &miss))
-		return;
-	atomic_or(PENDING_MAPPED, &engine->pending);
-	shca_engine_pause(engine, SHCA_NO_MEMORY_PAUSE_NS);
+	engine->unasked = !shca_pages_on_demand(miss.pages) || !shca_env_page_in(engine, &miss);
+	if (engine->unasked)
+		shca_engine_wake_at(engine, engine->stalled_at + SHCA_NO_MEMORY_PAUSE_NS);
+}
+
+/* If it is not, a slice will come when it is. */
+bool shca_engine_out_of_patience(struct shca_engine *engine)
+{
+	u64 when = engine->stalled_at + SHCA_PAGE_PATIENCE_NS;
+
+	if (shca_env_now() >= when)
+		return true;
+	shca_engine_wake_at(engine, when);
+	return false;
+}
+
+void shca_engine_unstall(struct shca_engine *engine)
+{
+	if (engine->stalled)
+		shca_env_forget_fault(engine);
+	/* News of that fault must not be taken for news of the next. */
+	atomic_andnot(PENDING_MAPPED | PENDING_UNMAPPED, &engine->pending);
+	engine->stalled = false;
+	engine->unmapped = false;
 }
 
 /* Run slices here until the engine has nothing to do. May sleep. */
@@ -202,13 +226,11 @@ void shca_engine_reset(struct shca_engine *engine)
 {
 	lockdep_assert_held(&engine->lock);
 
-	if (engine->stalled)
-		shca_env_forget_fault(engine);
-	engine->stalled = false;
-	engine->unmapped = false;
+	shca_engine_unstall(engine);
 	engine->paused_until = 0;
 	WRITE_ONCE(engine->polled, false);
 	engine->refusals = 0;
+	shca_inject_forget(engine);
 	shca_inbox_purge(&engine->inbox);
 }
 
