@@ -58,10 +58,15 @@ struct shca_qp *shca_qp_next(struct shca_port *port, unsigned long *qpn)
 	return qp;
 }
 
-/* Containers that share a device can have the same addresses. */
+/*
+ * Containers that share a device can have the same addresses. A QP that has no
+ * path yet accepts nothing, and is found so that the drop can name its state.
+ */
 static bool listens_in(const struct shca_qp *qp, u64 net_cookie)
 {
-	return qp->service == SHCA_UD || READ_ONCE(qp->attr.path.net_cookie) == net_cookie;
+	u64 own = READ_ONCE(qp->attr.path.net_cookie);
+
+	return qp->service == SHCA_UD || !own || own == net_cookie;
 }
 
 /*

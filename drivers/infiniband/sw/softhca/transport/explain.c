@@ -273,6 +273,6 @@ void shca_explain_no_qp(struct shca_hca *hca, const struct shca_qp *sender,
 	shca_tell(&story, "%s for QP %u: there is no such QP at ", shca_verb_name(pkt->verb),
 		  pkt->dest_qpn);
 	shca_tell_gid(&story, pkt->route->dgid);
-	shca_tell(&story, ", or it is not connected, or its port is down");
+	shca_tell(&story, ", or its port is down");
 	shca_env_note(&note, &story);
 }
