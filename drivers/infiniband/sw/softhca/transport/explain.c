@@ -106,6 +106,8 @@ static bool tell_range(struct shca_story *story, const struct shca_key *key, con
 		shca_tell(story, " ends %llu bytes past", range->length - (extent->length - offset));
 	shca_tell(story, " %s 0x%x, which has %llu bytes at 0x%llx", noun, key->value,
 		  extent->length, extent->iova);
+	if (range->addr < min(extent->iova, extent->length))
+		shca_tell(story, "; that looks like an offset, and has to be an address");
 	return true;
 }
 
