@@ -32,14 +32,27 @@ void shca_tell_time(struct shca_story *story, u64 ns)
 void shca_tell_gid(struct shca_story *story, const u8 *gid)
 {
 	static const u8 ipv4[12] = { [10] = 0xff, 0xff };
-	int i;
+	int i, run = 0, gap = 0, gap_end = 0;
 
 	if (!memcmp(gid, ipv4, sizeof(ipv4))) {
 		shca_tell(story, "%u.%u.%u.%u", gid[12], gid[13], gid[14], gid[15]);
 		return;
 	}
-	for (i = 0; i < SHCA_GID_LEN; i += 2)
-		shca_tell(story, "%s%x", i ? ":" : "", get_unaligned_be16(gid + i));
+	/* The first of the longest runs of two or more zero groups is left out (RFC 5952). */
+	for (i = 0; i < SHCA_GID_LEN; i += 2) {
+		run = get_unaligned_be16(gid + i) ? 0 : run + 2;
+		if (run > max(gap, 2)) {
+			gap = run;
+			gap_end = i + 2;
+		}
+	}
+	for (i = 0; i < SHCA_GID_LEN; i += 2) {
+		if (i >= gap_end || i < gap_end - gap)
+			shca_tell(story, "%s%x", i && i != gap_end ? ":" : "",
+				  get_unaligned_be16(gid + i));
+		else if (i == gap_end - gap)
+			shca_tell(story, "::");
+	}
 }
 
 void shca_tell_rights(struct shca_story *story, u32 access)
