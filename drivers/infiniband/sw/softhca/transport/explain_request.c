@@ -36,7 +36,13 @@ static void tell_length(struct shca_story *story, struct shca_qp *qp, const stru
 
 static void tell_malformed(struct shca_story *story, struct shca_qp *qp, const struct shca_swr *wr)
 {
-	if (!wr->type->services)
+	const struct shca_wr_type *on_rc = shca_wr_type(wr->refused_value, SHCA_RC);
+
+	if (!wr->type->services && on_rc && on_rc->verb != SHCA_NO_VERB)
+		shca_tell(story, "a QP of type %s has no opcode %u, which is a %s on RC",
+			  shca_service_name(qp->service), wr->refused_value,
+			  shca_verb_name(on_rc->verb));
+	else if (!wr->type->services)
 		shca_tell(story, "a QP of type %s has no opcode %u", shca_service_name(qp->service),
 			  wr->refused_value);
 	else if (wr->started)
