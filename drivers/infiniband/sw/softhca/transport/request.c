@@ -283,6 +283,8 @@ static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer, struct sh
 		      peer->attr.mtu);
 	data = shca_reply_data(peer, reply, &run);
 	req->engine.budget -= run.len;
+	trace_softhca_packet(peer->qpn, true, run.verb, run.psn, run.npkts, run.len);
+	trace_softhca_packet(qp->qpn, false, run.verb, run.psn, run.npkts, run.len);
 	shca_response_handle(qp, &run, &data);
 	if (reply->snapshot && req->unacked_psn != unacked)
 		shca_snapshot_delivered(peer, reply, &run);
@@ -317,6 +319,7 @@ static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp
 		return true;
 	}
 
+	trace_softhca_packet(peer->qpn, false, run->verb, run->psn, run->npkts, run->len);
 	spin_lock(&peer->responder.engine.lock);
 	answered = shca_respond(peer, run, payload, &reply, &req->engine);
 	if (!payload->faulted && !req->engine.missed)
