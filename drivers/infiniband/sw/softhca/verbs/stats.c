@@ -111,6 +111,8 @@ int shca_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *ibqp SHCA_P
 	if (!set)
 		return -ENOMEM;
 	WRITE_ONCE(to_vqp(ibqp)->qp->counters, set->counters);
+	/* ib_core reads this, and leaves it to the driver to set. */
+	ibqp->counter = counter;
 	return 0;
 }
 
@@ -119,6 +121,7 @@ int shca_counter_unbind_qp(struct ib_qp *ibqp SHCA_PORT_PARAM)
 	struct shca_qp *qp = to_vqp(ibqp)->qp;
 
 	WRITE_ONCE(qp->counters, qp->hca->counters);
+	ibqp->counter = NULL;
 	return 0;
 }
 
