@@ -126,6 +126,8 @@ void shca_explain_core_refusal(struct shca_vqp *vqp, const struct softhca_refuse
 		goto out;
 	if (modify->port != SHCA_PORT_NUM)
 		shca_refuse_modify(vqp, err, "port_num is %u, and the only port is 1", modify->port);
+	else if (modify->mask & IB_QP_ALT_PATH)
+		shca_refuse_modify(vqp, err, "RoCE has no alternate path");
 	else if (has_path && !modify->is_global)
 		shca_refuse_modify(vqp, err, "ah_attr.is_global is 0, and RoCE needs a GRH");
 	else if (has_path)
