@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A send buffer that is used again before its completion. Strict mode reports it. */
+/* A send buffer that is used again before its completion. Only strict mode says so. */
 #include "common.h"
 
 int main(int argc, char **argv)
@@ -11,6 +11,8 @@ int main(int argc, char **argv)
 
 	/* MISTAKE: the buffer is the device's until the completion. */
 	strcpy(client.mr->addr, "second");
+
+	/* The SEND waits for this receive, as it may wait in a busy adapter. */
 	post_receive(&server, SIZE);
 	await(&client);
 	await(&server);

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-/* A send queue on which no request is ever signalled. Strict mode reports it. */
+/* A send queue on which no request is ever signalled. It fails only in strict mode. */
 #include "common.h"
 
 int main(int argc, char **argv)

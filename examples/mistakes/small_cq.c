@@ -18,5 +18,4 @@ int main(int argc, char **argv)
 		err(1, "ibv_get_async_event");
 	ibv_ack_async_event(&event);
 	errx(1, "event: %s", ibv_event_type_str(event.event_type));
-	return 0;
 }
