@@ -60,30 +60,37 @@ static int map(struct shca_foreign *foreign)
 	return 0;
 }
 
+/*
+ * Not for_each_sgtable_dma_page(), which finds too many pages in an entry whose
+ * offset is a page or more. udmabuf has those for huge pages on Linux 6.12.
+ */
 static int list_pages(struct shca_foreign *foreign, unsigned long first, unsigned long npages)
 {
 	struct shca_pages *pages = &foreign->backing.pages;
-	struct sg_dma_page_iter iter;
+	struct scatterlist *sg;
+	unsigned int i;
 
 	pages->addr = shca_page_table_alloc(npages);
 	if (!pages->addr)
 		return -ENOMEM;
-	for_each_sgtable_dma_page(foreign->table, &iter, 0) {
-		struct page *page;
+	for_each_sgtable_dma_sg(foreign->table, sg, i) {
+		unsigned long pfn = PHYS_PFN(dma_to_phys(importer, sg_dma_address(sg)));
+		unsigned long count = PFN_DOWN(sg_dma_len(sg)), skipped = min(first, count);
 
-		if (first) {
-			first--;
-			continue;
-		}
-		page = pfn_to_online_page(PHYS_PFN(dma_to_phys(importer,
-							       sg_page_iter_dma_address(&iter))));
-		/* Such as a GPU's own memory, which no CPU can copy as it does RAM. */
-		if (!page)
+		if (!PAGE_ALIGNED(sg_dma_address(sg) | sg_dma_len(sg)))
 			return -EOPNOTSUPP;
-		pages->addr[pages->count++] = page_address(page);
-		if (pages->count == npages)
-			return 0;
-		cond_resched();
+		first -= skipped;
+		for (unsigned long n = skipped; n < count; n++) {
+			struct page *page = pfn_to_online_page(pfn + n);
+
+			/* Such as a GPU's own memory, which no CPU can copy as it does RAM. */
+			if (!page)
+				return -EOPNOTSUPP;
+			pages->addr[pages->count++] = page_address(page);
+			if (pages->count == npages)
+				return 0;
+			cond_resched();
+		}
 	}
 	return -EINVAL;
 }
