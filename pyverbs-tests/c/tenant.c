@@ -145,6 +145,24 @@ static long do_make(void)
 	return err;
 }
 
+/* LENGTH. The device writes to that much of the arena, which nothing has touched. */
+static long do_page_in(void)
+{
+	struct ibv_mr *mr = ibv_reg_mr(pd, arena, ARENA_SIZE, FULL_ACCESS | IBV_ACCESS_ON_DEMAND);
+	struct ibv_sge sge = sge_of(mr, arg[0], arg[0]);
+	struct ibv_send_wr wr = request(IBV_WR_RDMA_WRITE, &sge, mr);
+
+	return run(new_looped_qp(IBV_QPT_RC, 1), &wr);
+}
+
+/* LENGTH */
+static long do_device_memory(void)
+{
+	struct ibv_alloc_dm_attr attr = { .length = arg[0] };
+
+	return ibv_alloc_dm(context, &attr) ? 0 : -errno;
+}
+
 /* KIND COUNT */
 static long do_free(void)
 {
@@ -507,7 +525,8 @@ static const struct command {
 	COMMAND(nothing), COMMAND(connect), COMMAND(rkey), COMMAND(address), COMMAND(aim),
 	COMMAND(fill), COMMAND(has), COMMAND(post), COMMAND(receive), COMMAND(complete),
 	COMMAND(flood), COMMAND(exchange), COMMAND(break_qps), COMMAND(exit_thread),
-	COMMAND(notify), COMMAND(drain), COMMAND(read_events), {}
+	COMMAND(notify), COMMAND(drain), COMMAND(read_events), COMMAND(page_in),
+	COMMAND(device_memory), {}
 };
 
 static long parse_argument(const char *word)

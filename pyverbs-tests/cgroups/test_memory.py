@@ -53,6 +53,19 @@ class Share(Rig):
         self.expect_charged(3 * MIB, ("mr", 500, 4 * MIB))
 
 
+class Features(Rig):
+    def test_faulted_pages_and_device_memory(self):
+        cgroups = self.cgroups("one", "other")
+        tenants = [self.tenant(cgroup, "context", "pd") for cgroup in cgroups]
+        for cgroup, tenant in zip(cgroups, tenants):
+            for command in ("page_in", "device_memory"):
+                before = cgroup.memory()
+                self.assertEqual(tenant.do(command, 16 * MIB), 0)
+                self.assertGreater(cgroup.memory() - before, 15 * MIB, command)
+            with self.fails(errno.ENOMEM):
+                tenant.do("device_memory", 1)
+
+
 class Max(Rig):
     def expect_only_it_suffers(self, most, kind, *args):
         small, other = self.cgroups("small", "other")

@@ -24,8 +24,9 @@ def build(files: list[str], optimize: str) -> int:
 
 
 def load(name: str, files: list[str], optimize: str) -> type[unittest.TestCase]:
+    """A test runs on the usual device, unless a subclass gives it another as `device`."""
     program = build(files, optimize)
-    dev = device.find()
+    usual = device.find()
 
     def run(*args: str) -> subprocess.CompletedProcess[str]:
         return subprocess.run([f"/proc/self/fd/{program}", *args], pass_fds=[program], text=True,
@@ -33,6 +34,7 @@ def load(name: str, files: list[str], optimize: str) -> type[unittest.TestCase]:
 
     def as_test(case: str) -> Callable[[unittest.TestCase], None]:
         def test(self: unittest.TestCase) -> None:
+            dev = getattr(self, "device", usual)
             result = run(dev.name, str(dev.gid(4).index), str(dev.gid(6).index), case)
             self.assertEqual(result.returncode, 0, result.stdout)
         return test

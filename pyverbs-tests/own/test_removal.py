@@ -22,19 +22,21 @@ def shell(command):
     subprocess.run(command.split(), check=True, timeout=30)
 
 
-class Removal(Rig):
-    def setUp(self):
-        super().setUp()
-        shell(f"ip link add {NETDEV} type dummy")
-        self.addCleanup(shell, f"ip link del {NETDEV}")
-        shell(f"ip link set {NETDEV} up")
-        shell(f"ip address add 198.51.100.1/24 dev {NETDEV}")
-        shell(f"rdma link add {NAME} type softhca netdev {NETDEV}")
-        self.assertTrue(eventually(lambda: any(gid.address.ipv4_mapped
-                                               for gid in device.Device(NAME).gids)))
+def add_device(test):
+    shell(f"ip link add {NETDEV} type dummy")
+    test.addCleanup(shell, f"ip link del {NETDEV}")
+    shell(f"ip link set {NETDEV} up")
+    shell(f"ip address add 198.51.100.1/24 dev {NETDEV}")
+    shell(f"ip address add 2001:db8:100::1/64 dev {NETDEV} nodad")
+    shell(f"rdma link add {NAME} type softhca netdev {NETDEV}")
+    # The link-local address, and those two.
+    test.assertTrue(eventually(lambda: len(device.Device(NAME).gids) >= 3))
+    return device.Device(NAME)
 
+
+class Removal(Rig):
     def test_program_closes_cleanly(self):
-        host = self.host(device.Device(NAME))
+        host = self.host(add_device(self))
         a = Endpoint(host, Shape(RC))
         datagram = Endpoint(host, Shape(UD, srq=host.srq()))
         a.connect(a)
