@@ -7,6 +7,7 @@
 BINDIR ?= /usr/bin
 PRIVATEDIR ?= /usr/share/softhca
 MANDIR ?= /usr/share/man
+COMPLETIONDIR ?= /usr/share/bash-completion/completions
 UNITDIR ?= /usr/lib/systemd/system
 UDEVDIR ?= /usr/lib/udev/rules.d
 
@@ -18,6 +19,7 @@ install:
 	install -D -m 755 -t "$(DESTDIR)"$(PRIVATEDIR) softhca
 	install -D -m 644 -t "$(DESTDIR)"$(PRIVATEDIR)/softhca_cli softhca_cli/*.py
 	install -D -m 644 -t "$(DESTDIR)"$(MANDIR)/man8 softhca.8
+	install -D -m 644 completion.bash "$(DESTDIR)"$(COMPLETIONDIR)/softhca
 	install -d "$(DESTDIR)"$(BINDIR)
 	ln -sfr "$(DESTDIR)"$(PRIVATEDIR)/softhca "$(DESTDIR)"$(BINDIR)/softhca
 	install -D -m 644 -t "$(DESTDIR)"/etc/softhca devices.conf

@@ -14,7 +14,8 @@ TOOLS = Path(__file__).resolve().parents[2] / "tools"
 sys.path.insert(0, str(TOOLS))
 
 # The subcommands too, so that each run needn't compile them.
-from softhca_cli import apply, cgroupfs, doctor, driver, limit, main, top  # noqa: E402, F401
+from softhca_cli import (apply, capture, cgroupfs, doctor, driver, explain,  # noqa: E402, F401
+                         fault, limit, main, strict, top)
 
 
 def escape(value):

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """softhca apply, and its file."""
 
+import json
 import shutil
 
 import computer
@@ -21,6 +22,16 @@ class File(computer.Case):
             self.assertEqual(self.table("apply", "--check"), ["hca1 eth1 softhca", "rxe0 eth2 rxe"],
                              text)
         self.assertEqual(self.calls(), [])
+
+    def test_json(self):
+        self.write(FILE, "hca0 eth0\nhca1 eth1\nhca2 eth2\nhca5 vlan5\nbad\n")
+        for words, states in ((["--check"], ["declared"] * 4),
+                              ([], ["present", "added", "waiting", "failed"])):
+            status, out, err = self.softhca("apply", "--json", *words)
+            report = json.loads(out)
+            self.assertEqual((status, [each["state"] for each in report["devices"]]), (1, states))
+            self.assertEqual([f"softhca: {line}" for line in report["complaints"]],
+                             err.splitlines())
 
     def test_the_shipped_file_declares_nothing(self):
         self.assertEqual(self.succeeds("apply", "--file", machine.TOOLS / "devices.conf"), "")

@@ -40,9 +40,10 @@ class Command(machine.Case):
     def test_installed_it_starts_without_slow_imports(self):
         subprocess.run(["make", "-s", "-C", machine.TOOLS, "install", f"DESTDIR={self.home}"],
                        check=True)
+        self.assertTrue((self.home / "usr/share/bash-completion/completions/softhca").is_file())
         for name in machine.main.COMMANDS:
             log = subprocess.run([sys.executable, "-BES", "-X", "importtime",
                                   self.home / "usr/bin/softhca", name, "--help"],
                                  capture_output=True, text=True, check=True).stderr
             # Not re, which getopt itself brings in on an older Python.
-            self.assertNotRegex(log, r"(?m) (typing|argparse|dataclasses|json)$")
+            self.assertNotRegex(log, r"(?m) (typing|argparse|dataclasses|json|pyverbs)$")

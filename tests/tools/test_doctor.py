@@ -2,6 +2,7 @@
 """softhca doctor. tests/packages makes most of these faults for real."""
 
 import errno
+import json
 import shutil
 
 import computer
@@ -29,6 +30,14 @@ class Doctor(computer.Case):
         self.finds(arguments=["hca0"])
         self.finds("problem.*no softhca device called 'hca9'", arguments=["hca9"])
         self.fails(2, "too many", "doctor", "hca0", "hca1")
+
+    def test_json(self):
+        self.assertEqual({(each["grade"], each["fix"]) for each in self.json("doctor")["findings"]},
+                         {("ok", None)})
+        status, out, _ = self.softhca("doctor", "hca9", "--json")
+        self.assertEqual(status, 1)
+        self.assertIn({"grade": "problem", "what": "there is no softhca device called 'hca9'",
+                       "fix": "'rdma link' lists all devices"}, json.loads(out)["findings"])
 
     def test_providers(self):
         self.opened.return_value = {}

@@ -45,6 +45,11 @@ class Top(machine.Case):
                           for c in self.cgroups()],
                          [(None, []), (1 << 20, [20]), (None, [30]), (None, [0])])
 
+    def test_xrc_domains_and_device_memory_are_objects(self):
+        self.process("/", 1, 10, xrcds=2, dms=3)
+        self.assertEqual([self.cgroups()[0][key] for key in ("xrcds", "dms", "objects")], [2, 3, 5])
+        self.assertIn(" XRCDS DMS ", self.table("top", "--wide")[0])
+
     def test_a_name_that_is_used_again(self):
         for path, id, removed in (("/a", 2, 1), ("/a/b", 3, 1), ("/a", 4, 0), ("/a/b", 5, 0)):
             self.cgroup(path, id, removed=removed)

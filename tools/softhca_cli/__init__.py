@@ -1,4 +1,4 @@
-# SPDX-License-Identifier: GPL-2.0
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """The softhca command.
 
 Under emulation, importing re, typing, argparse or dataclasses takes longer than all that the

@@ -9,7 +9,7 @@ from .declared import Device
 from .errors import Failure, UsageError
 
 HELP = f"""\
-usage: softhca apply [--check] [--file FILE] [INTERFACE...]
+usage: softhca apply [--check] [--file FILE] [--json] [INTERFACE...]
 
 Add the declared devices that don't exist yet: all, or those of some interfaces.
 This is run at boot, and whenever a declared interface appears. It removes nothing.
@@ -18,8 +18,9 @@ Each line of the file is NAME INTERFACE [softhca|rxe]. A # starts a comment.
 
   --check      change nothing: print the declarations, and name the bad lines
   --file FILE  read FILE, not {declared.FILE}
+  --json       print JSON
 """
-OPTIONS = ["check", "file="]
+OPTIONS = ["check", "file=", "json"]
 
 LOCK = "/run/softhca.lock"
 MODULES = {"softhca": "softhca", "rxe": "rdma_rxe"}
@@ -31,6 +32,11 @@ REFUSALS = {
                                "container that may not add devices",
     "Protocol not supported": "the interface is neither Ethernet nor loopback",
 }
+# What is printed of a device in each state. One that has failed gets a complaint.
+STATES = {"declared": "{0.name} {0.interface} {0.kind}",
+          "present": "{0.name} is on {0.interface} already",
+          "waiting": "{0.name} waits for an interface called {0.interface}",
+          "added": "added {0.name} on {0.interface}"}
 
 
 def load_module(device: Device) -> None:
@@ -47,38 +53,40 @@ def load_module(device: Device) -> None:
 
 
 def add(device: Device) -> str:
+    """Returns its state."""
     if system.has_device(device.name):
         if not system.is_ours(device.name):
             raise Failure("another driver's device has that name")
         if (interface := system.interface_of(device.name)) != device.interface:
             raise Failure(f"it exists on {interface}; first run: rdma link del {device.name}")
-        return f"{device.name} is on {device.interface} already"
+        return "present"
     if not system.has_interface(device.interface):
-        return f"{device.name} waits for an interface called {device.interface}"
+        return "waiting"
     load_module(device)
     added, said = system.run("rdma", "link", "add", device.name, "type", device.kind,
                              "netdev", device.interface)
     if not added:
         raise Failure(next((cause for error, cause in REFUSALS.items() if error in said), said))
-    return f"added {device.name} on {device.interface}"
+    return "added"
 
 
-def add_all(devices: list[Device]) -> list[str]:
-    """Returns the complaints. At boot, systemd and udev both call us: hence the lock."""
+def add_all(devices: list[Device], complaints: list[str]) -> list[str]:
+    """Returns their states. At boot, systemd and udev both call us: hence the lock."""
     try:
         lock = os.open(system.ROOT + LOCK, os.O_WRONLY | os.O_CREAT, 0o600)
     except PermissionError:
         raise Failure("only root can add devices; anyone can run 'softhca apply --check'") from None
-    complaints = []
+    states = []
     with open(lock, "w"):
         fcntl.flock(lock, fcntl.LOCK_EX)
         for device in devices:
             try:
-                output.write([add(device)])
+                states.append(add(device))
             except Failure as failure:
+                states.append("failed")
                 complaints.append(f"{device.place}: can't add {device.name} on "
                                   f"{device.interface}: {failure}")
-    return complaints
+    return states
 
 
 def run(arguments: list[str], options: dict[str, str]) -> None:
@@ -87,11 +95,17 @@ def run(arguments: list[str], options: dict[str, str]) -> None:
             raise UsageError(f"'{word}' is not an interface; a file comes after --file")
     devices, complaints = declared.read(options.get("--file", system.ROOT + declared.FILE))
     devices = [device for device in devices if not arguments or device.interface in arguments]
-    output.write([output.printable(f"no device is declared for {word}") for word in arguments
-                  if all(device.interface != word for device in devices)])
-    if "--check" in options:
-        output.write([f"{device.name} {device.interface} {device.kind}" for device in devices])
-    elif devices:
-        complaints += add_all(devices)
+    states = (["declared"] * len(devices) if "--check" in options or not devices
+              else add_all(devices, complaints))
+    if "--json" in options:
+        output.write_json({
+            "devices": [{"device": device.name, "interface": device.interface, "type": device.kind,
+                         "state": state} for device, state in zip(devices, states)],
+            "complaints": list(map(output.unicode, complaints))})
+    else:
+        output.write([output.printable(f"no device is declared for {word}") for word in arguments
+                      if all(device.interface != word for device in devices)])
+        output.write([STATES[state].format(device) for device, state in zip(devices, states)
+                      if state in STATES])
     if complaints:
         raise Failure(*complaints)

@@ -1,4 +1,4 @@
-# SPDX-License-Identifier: GPL-2.0
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
 """Between a cgroup's directory and the driver's names for it: its id and its path."""
 
 import os

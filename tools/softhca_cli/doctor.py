@@ -9,14 +9,16 @@ from . import declared, driver, libibverbs, output, sizes, system
 from .errors import Failure, UsageError
 
 HELP = """\
-usage: softhca doctor [DEVICE]
+usage: softhca doctor [DEVICE] [--json]
 
 Say why a device isn't usable, and what to do about it. It changes nothing. Run it
 as the user, and in the container, whose program fails.
 
 The status is 1 if there is a problem, and 0 if there are only warnings, or none.
+
+  --json  print the findings as JSON
 """
-OPTIONS: list[str] = []
+OPTIONS = ["json"]
 
 OK, WARNING, PROBLEM = "ok", "warning", "problem"
 # A grade, what was found, and the remedy.
@@ -229,10 +231,14 @@ def examine(wanted: str | None) -> Findings:
 def run(arguments: list[str], options: dict[str, str]) -> None:
     if len(arguments) > 1:
         raise UsageError(f"'{arguments[1]}' is one argument too many; see 'softhca doctor --help'")
-    problems = 0
+    findings = []
     for grade, what, remedy in examine(arguments[0] if arguments else None):
         lines = [f"{grade:8} {what}", *([f"{'':8} fix: {remedy}"] if remedy else [])]
-        output.write(list(map(output.printable, lines)))
-        problems += grade == PROBLEM
-    if problems:
+        if "--json" not in options:
+            output.write(list(map(output.printable, lines)))
+        findings.append({"grade": grade, "what": output.unicode(what),
+                         "fix": output.unicode(remedy) or None})
+    if "--json" in options:
+        output.write_json({"findings": findings})
+    if problems := sum(finding["grade"] == PROBLEM for finding in findings):
         raise Failure(f"{problems} problem{'s' * (problems > 1)} found")

@@ -1,7 +1,8 @@
-# SPDX-License-Identifier: GPL-2.0
-"""Standard output. Tenants name their own processes and cgroups, so no name is trusted."""
+# SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
+"""What is printed. Tenants name their own processes and cgroups, so no name is trusted."""
 
 import os
+import sys
 
 STDOUT = 1
 
@@ -27,11 +28,18 @@ def table(rows: list[list[str]]) -> list[str]:
             for first, *numbers, last in cells]
 
 
+def note(message: str) -> None:
+    print(f"softhca: {printable(message)}", file=sys.stderr, flush=True)
+
+
+def send_bytes(fd: int, data: bytes) -> None:
+    while data:
+        data = data[os.write(fd, data):]
+
+
 def send(text: str) -> None:
     # Not through sys.stdout, which would try a failed write again at exit, and complain.
-    data = os.fsencode(text)
-    while data:
-        data = data[os.write(STDOUT, data):]
+    send_bytes(STDOUT, os.fsencode(text))
 
 
 def write(lines: list[str]) -> None:

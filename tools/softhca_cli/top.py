@@ -3,7 +3,7 @@
 
 import time
 
-from . import driver, output, sizes
+from . import driver, output, sizes, values
 from .cgroupfs import Mounts
 from .errors import UsageError
 from .usage import Cgroup, Snapshot, Usage
@@ -24,7 +24,6 @@ OPTIONS = ["json", "wide", "interval=", "count="]
 COLUMNS = ("objects", "qps", "pinned", "limit", "sent_bytes", "received_bytes", "errors")
 WIDE_COLUMNS = ("objects", *driver.OBJECTS, "pinned", "limit", "backlog", *driver.TRAFFIC)
 IN_BYTES = ("pinned", "backlog", "sent_bytes", "received_bytes")
-SHORTEST_INTERVAL, LONGEST_INTERVAL = 0.01, 86400
 
 
 def as_json(snapshot: Snapshot) -> dict[str, object]:
@@ -52,9 +51,9 @@ def as_text(snapshot: Snapshot, columns: tuple[str, ...]) -> list[str]:
         return key.removesuffix("_bytes").upper() + ("/s" if is_rate else "")
 
     def figures(usage: Usage, limit: str = "-") -> list[str]:
-        values = {"objects": usage.objects, **usage.counts, **snapshot.rates(usage)}
-        return [limit if key == "limit" else sizes.show(values[key]) if key in IN_BYTES
-                else str(values[key]) for key in columns]
+        numbers = {"objects": usage.objects, **usage.counts, **snapshot.rates(usage)}
+        return [limit if key == "limit" else sizes.show(numbers[key]) if key in IN_BYTES
+                else str(numbers[key]) for key in columns]
 
     rows = [["DEVICE", *map(heading, columns), "CGROUP, PROCESS"]]
     for device in snapshot.devices:
@@ -68,25 +67,6 @@ def as_text(snapshot: Snapshot, columns: tuple[str, ...]) -> list[str]:
                       f"  {process.pid or '?'} {process.comm}{' (dead)' if process.dead else ''}"]
                      for process in cgroup.processes]
     return output.table(rows)
-
-
-def parse_interval(text: str) -> float:
-    try:
-        if SHORTEST_INTERVAL <= float(text) <= LONGEST_INTERVAL:
-            return float(text)
-    except ValueError:
-        pass
-    raise UsageError(f"--interval takes {SHORTEST_INTERVAL} to {LONGEST_INTERVAL} seconds, "
-                     f"not '{text}'")
-
-
-def parse_count(text: str) -> int:
-    try:
-        if int(text) > 0:
-            return int(text)
-    except ValueError:
-        pass
-    raise UsageError(f"--count takes a positive whole number, not '{text}'")
 
 
 def report(snapshot: Snapshot, options: dict[str, str]) -> None:
@@ -107,8 +87,8 @@ def run(arguments: list[str], options: dict[str, str]) -> None:
         report(Snapshot(device), options)
         return
 
-    interval = parse_interval(options["--interval"])
-    remaining = parse_count(options["--count"]) if "--count" in options else float("inf")
+    interval = values.seconds_option("--interval", options["--interval"])
+    remaining = values.count_option(options["--count"]) if "--count" in options else float("inf")
     snapshot = Snapshot(device)
     while remaining:
         time.sleep(max(0, snapshot.time + interval - time.monotonic()))

@@ -30,7 +30,8 @@ class Process(Usage):
         self.pid = int(row["pid"])
         self.comm = row["comm"]
         self.dead = row["dead"] == "1"
-        self.counts = {key: int(row[key]) for key in COUNTERS}
+        # An older module has fewer.
+        self.counts = {key: int(row.get(key, 0)) for key in COUNTERS}
 
 
 class Cgroup(Usage):
