@@ -79,6 +79,9 @@ vpath %.h $(core)/kernel-headers/rdma $(uapi)/rdma
 $(generated): $(out)/include/kernel-abi/%.h: %.h $(out)/settings
 	$(PYTHON) $(core)/buildlib/make_abi_structs.py $< $@
 
+# The modules of the softhca command that the Python module uses too.
+shared := __init__ cgroupfs driver errors explanations output settings sizes values
+
 install: all
 	install -d "$(DESTDIR)"$(LIBDIR)/libibverbs "$(DESTDIR)"$(LIBDIR)/pkgconfig
 	install -m 644 -t "$(DESTDIR)"$(LIBDIR) $(lib)
@@ -94,6 +97,7 @@ install: all
 	install -D -m 644 -t "$(DESTDIR)"$(MANDIR)/man7 man/*.7
 	install -D -m 644 -t "$(DESTDIR)"$(PYTHONDIR)/softhca ../python/softhca/*.py \
 		../python/softhca/py.typed
+	install -D -m 644 -t "$(DESTDIR)"$(PYTHONDIR)/softhca/_cli $(shared:%=../python/softhca/_cli/%.py)
 	install -D -m 644 -t "$(DESTDIR)"$(SYSCONFDIR)/libibverbs.d $(out)/softhca.driver
 
 clean:

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0 OR BSD-2-Clause
-"""softhca's direct verbs, for pyverbs objects. softhcadv(7) has the rules and the errors.
+"""softhca's direct verbs and test bench, for pyverbs. softhcadv(7) and softhca(8) have the rules.
 
 The owner of a region:
 
@@ -23,10 +23,19 @@ A key for one WRITE, within a second:
             if end := softhca.key_end(wc):
                 print("the buffer is ours again:", end.reason)
 
-What the library or the kernel refuses raises OSError. An object that has been closed raises
-ValueError. import_mr() is a call of pyverbs, and raises what that does.
+A test under loss, as an administrator:
+
+    with softhca.faults("hca0", drop=0.05, seed=7):
+        ...
+    for error in softhca.explain("hca0"):
+        print(error)
+
+What the library or the kernel refuses raises OSError. An object that has been closed, or a
+mistyped setting, raises ValueError. import_mr() is a call of pyverbs, and raises what that does.
 """
 
+from ._bench import explain, faults, strict
+from ._cli.explanations import Explanation
 from ._keys import (MAX_LEASE_NS, MAX_ONCE_READ, WC, KeyEnd, KeyEndReason, Ticket, fence_mr,
                     key_end, read_key_end, tolerate_bad_keys)
 from ._objects import CQ, MR, PD, QP, Context, is_supported
@@ -38,4 +47,5 @@ __all__ = [
     "is_supported", "revoke_all_exports", "revoke_export", "watch_mr",
     "CQ", "KeyEnd", "KeyEndReason", "MAX_LEASE_NS", "MAX_ONCE_READ", "QP", "Ticket", "WC",
     "fence_mr", "key_end", "read_key_end", "tolerate_bad_keys",
+    "Explanation", "explain", "faults", "strict",
 ]
