@@ -28,6 +28,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("-k", dest="patterns", action="append", default=[], metavar="PATTERN",
                         help="run only tests whose FILE.CLASS.TEST contains this glob; may repeat")
     parser.add_argument("--wire", action="store_true", help="force all traffic onto the wire")
+    parser.add_argument("--faults", metavar="SETTINGS",
+                        help="run under these faults, such as 'drop=1%% reorder=1%% type=rc'")
     parser.add_argument("-j", dest="width", type=int, default=len(os.sched_getaffinity(0)),
                         metavar="N", help="files to run at once; default: one for each CPU")
     parser.add_argument("-v", dest="verbose", action="store_true", help="print each test's result")
@@ -77,6 +79,28 @@ def chosen_link(dev: device.Device, suites: list[Suite], args: argparse.Namespac
         verdict.fail(dev.name, why)
 
 
+@contextlib.contextmanager
+def chosen_faults(dev: device.Device, args: argparse.Namespace, verdict: Verdict) -> Iterator[None]:
+    if not args.faults:
+        yield
+        return
+
+    import softhca
+    before = dev.injected()
+    with contextlib.ExitStack() as stack:
+        try:
+            settings = stack.enter_context(softhca.faults(dev.name, args.faults))
+        except (OSError, ValueError) as error:
+            print(f"{sys.argv[0]}: {error}", file=sys.stderr)
+            sys.exit(2)
+        print(f"{dev.name}:", *(f"{key}={value}" for key, value in settings.items()))
+        yield
+    injected = dev.injected() - before
+    print(f"{dev.name}: injected {', '.join(f'{n} {kind}' for kind, n in injected.items()) or 0}")
+    if not injected and not args.patterns:
+        verdict.fail(dev.name, "no fault was injected")
+
+
 def main() -> int:
     args = parse_arguments()
 
@@ -98,7 +122,7 @@ def main() -> int:
 
     verdict = Verdict()
     tests_of = {(job.suite, job.file): tests for job, tests in plans}
-    with chosen_link(dev, suites, args, verdict):
+    with chosen_link(dev, suites, args, verdict), chosen_faults(dev, args, verdict):
         for finished in pool.run([job for job, _ in plans], args.width):
             verdict.judge(finished, tests_of[finished.job.suite, finished.job.file])
     if not verdict.total:

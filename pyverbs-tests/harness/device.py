@@ -4,6 +4,7 @@
 import contextlib
 import functools
 import ipaddress
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -66,6 +67,11 @@ class Device:
         # ib_core otherwise answers from a cache.
         (counters / "lifespan").write_text("0")
         return int((counters / name).read_text())
+
+    def injected(self) -> Counter[str]:
+        """How many faults of each kind there have been."""
+        return Counter({path.name.removeprefix("injected_"): self.counter(path.name)
+                        for path in sorted(self.port.glob("hw_counters/injected_*"))})
 
     def traffic(self) -> Traffic:
         return Traffic(self.counter("sent_pkts"), self.counter("local_requests"))
