@@ -12,6 +12,7 @@
 #include "softhca.h"
 
 #define JOURNAL		"/proc/driver/softhca/explain"
+#define ROW	"seq=%lu %*s device=%255s pid=%d comm=%79s %*s qp=%u request=%31s %*s what=%31s"
 #define PERIOD_US	100000
 
 bool shca_explaining;
@@ -24,14 +25,13 @@ static pid_t watched;
 static void print_row(const char *row, bool quietly)
 {
 	char device[256], comm[80], request[32], what[32];
-	unsigned int qpn, count;
+	unsigned int qpn;
 	const char *text = strstr(row, " text=");
 	unsigned long seq;
 	int pid;
 
-	if (!text || sscanf(row, "seq=%lu %*s device=%255s pid=%d comm=%79s %*s qp=%u request=%31s"
-			    " %*s what=%31s count=%u", &seq, device, &pid, comm, &qpn, request, what,
-			    &count) != 8 || seq <= last_seq)
+	if (!text || sscanf(row, ROW, &seq, device, &pid, comm, &qpn, request, what) != 7 ||
+	    seq <= last_seq)
 		return;
 	last_seq = seq;
 	if (quietly || pid != getpid())

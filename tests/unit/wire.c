@@ -104,7 +104,8 @@ TEST(wire_opcodes_are_the_specifications)
 		pkt = sample(opcode, 0);
 		CHECK_EQ(meaning.flags, row->flags);
 		CHECK_EQ(shca_opcode_for(pkt.service, pkt.verb, pkt.flags | SHCA_ACK_REQ), opcode);
-		CHECK_EQ(shca_pkt_udp_payload(&pkt), 12 + service_header(opcode) + row->extended + 4);
+		CHECK_EQ(shca_pkt_udp_payload(&pkt),
+			 12 + service_header(opcode) + row->extended + 4);
 	}
 	CHECK(!row_of(shca_opcode_for(SHCA_RC, SHCA_WRITE, SHCA_ONLY | SHCA_INV)));
 }

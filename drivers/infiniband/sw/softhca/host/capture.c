@@ -37,8 +37,8 @@ struct shca_capture {
 	struct shca_hca *hca;		/* until the device or the file goes */
 	void *buffer;
 	struct kfifo fifo;
-	spinlock_t write_lock;
-	struct mutex read_lock;
+	spinlock_t write_lock;		/* @fifo's producers */
+	struct mutex read_lock;		/* and its consumers */
 	wait_queue_head_t readers;
 };
 
@@ -48,7 +48,7 @@ static LIST_HEAD(devices);
 
 static bool add_packet(struct shca_capture *capture, const struct shca_frame *frame)
 {
-	bool ipv4 = shca_ip_is_v4(frame->data);
+	bool ipv4 = shca_ip_is_v4(frame->data), fits;
 	u32 headers = shca_ip_len(ipv4), size;
 	const u8 *bth = shca_frame_packet(frame, &size);
 	u32 head = offsetof(struct record, ip) + headers;
@@ -63,18 +63,21 @@ static bool add_packet(struct shca_capture *capture, const struct shca_frame *fr
 
 	memcpy(record.ip, frame->data, headers);
 	if (frame->stride) {
-		shca_ip_single_out(record.ip, record.ip + headers - SHCA_UDP_LEN, size, frame->index);
+		shca_ip_single_out(record.ip, record.ip + headers - SHCA_UDP_LEN, size,
+				   frame->index);
 		memset(record.ip + headers - sizeof(__sum16), 0, sizeof(__sum16));
 		if (ipv4)
 			ip_send_check((struct iphdr *)record.ip);
 	}
 
-	guard(spinlock)(&capture->write_lock);
-	if (kfifo_avail(&capture->fifo) < head + size)
-		return false;
-	kfifo_in(&capture->fifo, &record, head);
-	kfifo_in(&capture->fifo, bth, size);
-	return true;
+	spin_lock(&capture->write_lock);
+	fits = kfifo_avail(&capture->fifo) >= head + size;
+	if (fits) {
+		kfifo_in(&capture->fifo, &record, head);
+		kfifo_in(&capture->fifo, bth, size);
+	}
+	spin_unlock(&capture->write_lock);
+	return fits;
 }
 
 void shca_env_capture(struct shca_hca *hca, const struct shca_frame *frame)

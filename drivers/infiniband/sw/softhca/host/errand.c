@@ -33,16 +33,19 @@ static void fall_back(struct work_struct *work)
 static bool offer(struct shca_errand *errand, struct shca_worker *worker,
 		  struct workqueue_struct *fallback)
 {
-	guard(spinlock)(&worker->lock);
+	bool can_run;
 
-	if (worker->dismissed || !worker->task || shca_thread_is_parked(worker))
-		return false;
-	kref_get(&worker->ref);
-	errand->worker = worker;
-	list_add_tail(&errand->node, &worker->errands);
-	queue_delayed_work(fallback, &errand->work, msecs_to_jiffies(SHCA_PATIENCE_MS));
-	wake_up_process(worker->task);
-	return true;
+	spin_lock(&worker->lock);
+	can_run = !worker->dismissed && worker->task && !shca_thread_is_parked(worker);
+	if (can_run) {
+		kref_get(&worker->ref);
+		errand->worker = worker;
+		list_add_tail(&errand->node, &worker->errands);
+		queue_delayed_work(fallback, &errand->work, msecs_to_jiffies(SHCA_PATIENCE_MS));
+		wake_up_process(worker->task);
+	}
+	spin_unlock(&worker->lock);
+	return can_run;
 }
 
 /* On the time of @account, if its worker can run. From within a slice. */

@@ -100,7 +100,7 @@ static void add(const struct shca_note *note, struct pid *pid, kuid_t uid, const
 	strscpy(entry->device, note->hca->env.ibdev->name);
 	memcpy(entry->text, story->text, story->len);
 
-	guard(spinlock_bh)(&journal_lock);
+	spin_lock_bh(&journal_lock);
 	shelf = shelf_of(pid ? &uid : NULL, is_minor(note));
 	entry->seq = ++last_seq;
 	list_add(&entry->node, &shelf->entries);
@@ -109,6 +109,7 @@ static void add(const struct shca_note *note, struct pid *pid, kuid_t uid, const
 		discard(entry);
 	else if (shelf->count > SHELF_ENTRIES)
 		discard(list_last_entry(&shelf->entries, struct entry, node));
+	spin_unlock_bh(&journal_lock);
 }
 
 /* Without an @account, it is the kernel's. */
@@ -141,18 +142,12 @@ static bool is_repeat(const struct entry *entry, const struct shca_note *note, u
 	       entry->note.responder == note->responder && now - entry->seen < REPEAT_NS;
 }
 
-bool shca_env_note_repeats(const struct shca_note *note)
+static bool is_superfluous(struct shelf *shelf, const struct shca_note *note)
 {
-	const struct shca_account *account = owner_of(note->qp);
+	u64 now = ktime_get_ns();
 	u32 depth = REPEAT_DEPTH;
 	struct entry *entry;
-	struct shelf *shelf;
-	u64 now;
 
-	guard(spinlock_bh)(&journal_lock);
-
-	now = ktime_get_ns();
-	shelf = shelf_of(account ? &account->uid : NULL, true);
 	list_for_each_entry(entry, &shelf->entries, node) {
 		if (is_repeat(entry, note, now)) {
 			entry->count++;
@@ -169,13 +164,25 @@ bool shca_env_note_repeats(const struct shca_note *note)
 	return ++shelf->recent > FLOOD;
 }
 
+bool shca_env_note_repeats(const struct shca_note *note)
+{
+	const struct shca_account *account = owner_of(note->qp);
+	bool superfluous;
+
+	spin_lock_bh(&journal_lock);
+	superfluous = is_superfluous(shelf_of(account ? &account->uid : NULL, true), note);
+	spin_unlock_bh(&journal_lock);
+	return superfluous;
+}
+
 static const struct entry *latest_about(const kuid_t *uid, bool drops, u32 qpn, u64 since,
 					const struct entry *latest)
 {
 	const struct entry *entry;
 
 	list_for_each_entry(entry, &shelf_of(uid, drops)->entries, node)
-		if (entry->note.responder == qpn && entry->seen >= (latest ? latest->seen : since) &&
+		if (entry->note.responder == qpn &&
+		    entry->seen >= (latest ? latest->seen : since) &&
 		    (uid ? uid_eq(entry->uid, *uid) : !entry->qpn))
 			latest = entry;
 	return latest;
@@ -189,13 +196,13 @@ bool shca_journal_quote(const struct shca_qp *qp, bool drops, u64 ns, struct shc
 	u32 peer = qp->attr.dest_qpn;
 	const struct entry *entry;
 
-	guard(spinlock_bh)(&journal_lock);
-
+	spin_lock_bh(&journal_lock);
 	entry = latest_about(NULL, true, peer, since, NULL);
 	if (account)
 		entry = latest_about(&account->uid, drops, peer, since, entry);
 	if (entry)
 		shca_tell(story, ": %s", entry->text);
+	spin_unlock_bh(&journal_lock);
 	return entry;
 }
 
@@ -205,10 +212,11 @@ void shca_journal_clear(const char *device)
 	struct entry *entry;
 	unsigned long seq;
 
-	guard(spinlock_bh)(&journal_lock);
+	spin_lock_bh(&journal_lock);
 	xa_for_each(&by_seq, seq, entry)
 		if (!device || !strcmp(entry->device, device))
 			discard(entry);
+	spin_unlock_bh(&journal_lock);
 }
 
 void shca_journal_exit(void)
@@ -311,7 +319,8 @@ static int journal_show(struct seq_file *seq, void *item)
 	shca_put_word(seq, " device=", entry->device);
 	seq_printf(seq, " pid=%d", pid_vnr(entry->pid));
 	shca_put_word(seq, " comm=", entry->comm);
-	seq_printf(seq, " uid=%u qp=%u", from_kuid_munged(seq_user_ns(seq), entry->uid), entry->qpn);
+	seq_printf(seq, " uid=%u qp=%u", from_kuid_munged(seq_user_ns(seq), entry->uid),
+		   entry->qpn);
 	if (entry->note.has_request)
 		seq_printf(seq, " request=%llu", entry->note.wr_id);
 	else

@@ -23,104 +23,105 @@
 	{ 0, "timeout" }, { 1, "gap" }, { 2, "rnr" }, { 3, "probe" })
 
 TRACE_EVENT(softhca_post_send,
-	TP_PROTO(u32 qpn, u64 wr_id, u8 verb, u32 len),
-	TP_ARGS(qpn, wr_id, verb, len),
-	TP_STRUCT__entry(__field(u32, qpn)
-			 __field(u64, wr_id)
-			 __field(u8, verb)
-			 __field(u32, len)),
-	TP_fast_assign(__entry->qpn = qpn;
-		       __entry->wr_id = wr_id;
-		       __entry->verb = verb;
-		       __entry->len = len;),
-	TP_printk("qp=%u wr_id=%llu %s len=%u", __entry->qpn, __entry->wr_id,
-		  shca_show_verb(__entry->verb), __entry->len)
+	    TP_PROTO(u32 qpn, u64 wr_id, u8 verb, u32 len),
+	    TP_ARGS(qpn, wr_id, verb, len),
+	    TP_STRUCT__entry(__field(u32, qpn)
+			     __field(u64, wr_id)
+			     __field(u8, verb)
+			     __field(u32, len)),
+	    TP_fast_assign(__entry->qpn = qpn;
+			   __entry->wr_id = wr_id;
+			   __entry->verb = verb;
+			   __entry->len = len;),
+	    TP_printk("qp=%u wr_id=%llu %s len=%u", __entry->qpn, __entry->wr_id,
+		      shca_show_verb(__entry->verb), __entry->len)
 );
 
 TRACE_EVENT(softhca_post_recv,
-	TP_PROTO(u32 qpn, u64 wr_id, u64 len),
-	TP_ARGS(qpn, wr_id, len),
-	TP_STRUCT__entry(__field(u32, qpn)
-			 __field(u64, wr_id)
-			 __field(u64, len)),
-	TP_fast_assign(__entry->qpn = qpn;
-		       __entry->wr_id = wr_id;
-		       __entry->len = len;),
-	TP_printk("qp=%u wr_id=%llu len=%llu", __entry->qpn, __entry->wr_id, __entry->len)
+	    TP_PROTO(u32 qpn, u64 wr_id, u64 len),
+	    TP_ARGS(qpn, wr_id, len),
+	    TP_STRUCT__entry(__field(u32, qpn)
+			     __field(u64, wr_id)
+			     __field(u64, len)),
+	    TP_fast_assign(__entry->qpn = qpn;
+			   __entry->wr_id = wr_id;
+			   __entry->len = len;),
+	    TP_printk("qp=%u wr_id=%llu len=%llu", __entry->qpn, __entry->wr_id, __entry->len)
 );
 
 TRACE_EVENT(softhca_completion,
-	TP_PROTO(u32 qpn, u64 wr_id, u8 opcode, u8 status, u32 len),
-	TP_ARGS(qpn, wr_id, opcode, status, len),
-	TP_STRUCT__entry(__field(u32, qpn)
-			 __field(u64, wr_id)
-			 __field(u8, opcode)
-			 __field(u8, status)
-			 __field(u32, len)),
-	TP_fast_assign(__entry->qpn = qpn;
-		       __entry->wr_id = wr_id;
-		       __entry->opcode = opcode;
-		       __entry->status = status;
-		       __entry->len = len;),
-	TP_printk("qp=%u wr_id=%llu opcode=%u status=%u len=%u", __entry->qpn, __entry->wr_id,
-		  __entry->opcode, __entry->status, __entry->len)
+	    TP_PROTO(u32 qpn, u64 wr_id, u8 opcode, u8 status, u32 len),
+	    TP_ARGS(qpn, wr_id, opcode, status, len),
+	    TP_STRUCT__entry(__field(u32, qpn)
+			     __field(u64, wr_id)
+			     __field(u8, opcode)
+			     __field(u8, status)
+			     __field(u32, len)),
+	    TP_fast_assign(__entry->qpn = qpn;
+			   __entry->wr_id = wr_id;
+			   __entry->opcode = opcode;
+			   __entry->status = status;
+			   __entry->len = len;),
+	    TP_printk("qp=%u wr_id=%llu opcode=%u status=%u len=%u", __entry->qpn, __entry->wr_id,
+		      __entry->opcode, __entry->status, __entry->len)
 );
 
 TRACE_EVENT(softhca_packet,
-	TP_PROTO(u32 qpn, bool out, u8 verb, u32 psn, u32 count, u32 len),
-	TP_ARGS(qpn, out, verb, psn, count, len),
-	TP_STRUCT__entry(__field(u32, qpn)
-			 __field(bool, out)
-			 __field(u8, verb)
-			 __field(u32, psn)
-			 __field(u32, count)
-			 __field(u32, len)),
-	TP_fast_assign(__entry->qpn = qpn;
-		       __entry->out = out;
-		       __entry->verb = verb;
-		       __entry->psn = psn;
-		       __entry->count = count;
-		       __entry->len = len;),
-	TP_printk("qp=%u %s %s psn=%u packets=%u len=%u", __entry->qpn,
-		  __entry->out ? "out" : "in", shca_show_verb(__entry->verb), __entry->psn,
-		  __entry->count, __entry->len)
+	    TP_PROTO(u32 qpn, bool out, u8 verb, u32 psn, u32 count, u32 len),
+	    TP_ARGS(qpn, out, verb, psn, count, len),
+	    TP_STRUCT__entry(__field(u32, qpn)
+			     __field(bool, out)
+			     __field(u8, verb)
+			     __field(u32, psn)
+			     __field(u32, count)
+			     __field(u32, len)),
+	    TP_fast_assign(__entry->qpn = qpn;
+			   __entry->out = out;
+			   __entry->verb = verb;
+			   __entry->psn = psn;
+			   __entry->count = count;
+			   __entry->len = len;),
+	    TP_printk("qp=%u %s %s psn=%u packets=%u len=%u", __entry->qpn,
+		      __entry->out ? "out" : "in", shca_show_verb(__entry->verb), __entry->psn,
+		      __entry->count, __entry->len)
 );
 
 TRACE_EVENT(softhca_state,
-	TP_PROTO(u32 qpn, u8 from, u8 to),
-	TP_ARGS(qpn, from, to),
-	TP_STRUCT__entry(__field(u32, qpn)
-			 __field(u8, from)
-			 __field(u8, to)),
-	TP_fast_assign(__entry->qpn = qpn;
-		       __entry->from = from;
-		       __entry->to = to;),
-	TP_printk("qp=%u %s -> %s", __entry->qpn, shca_show_state(__entry->from),
-		  shca_show_state(__entry->to))
+	    TP_PROTO(u32 qpn, u8 from, u8 to),
+	    TP_ARGS(qpn, from, to),
+	    TP_STRUCT__entry(__field(u32, qpn)
+			     __field(u8, from)
+			     __field(u8, to)),
+	    TP_fast_assign(__entry->qpn = qpn;
+			   __entry->from = from;
+			   __entry->to = to;),
+	    TP_printk("qp=%u %s -> %s", __entry->qpn, shca_show_state(__entry->from),
+		      shca_show_state(__entry->to))
 );
 
 TRACE_EVENT(softhca_retry,
-	TP_PROTO(u32 qpn, u8 cause, u32 psn),
-	TP_ARGS(qpn, cause, psn),
-	TP_STRUCT__entry(__field(u32, qpn)
-			 __field(u8, cause)
-			 __field(u32, psn)),
-	TP_fast_assign(__entry->qpn = qpn;
-		       __entry->cause = cause;
-		       __entry->psn = psn;),
-	TP_printk("qp=%u %s psn=%u", __entry->qpn, shca_show_cause(__entry->cause), __entry->psn)
+	    TP_PROTO(u32 qpn, u8 cause, u32 psn),
+	    TP_ARGS(qpn, cause, psn),
+	    TP_STRUCT__entry(__field(u32, qpn)
+			     __field(u8, cause)
+			     __field(u32, psn)),
+	    TP_fast_assign(__entry->qpn = qpn;
+			   __entry->cause = cause;
+			   __entry->psn = psn;),
+	    TP_printk("qp=%u %s psn=%u", __entry->qpn, shca_show_cause(__entry->cause),
+		      __entry->psn)
 );
 
 TRACE_EVENT(softhca_key,
-	TP_PROTO(u32 key, u8 step, u32 qpn),
-	TP_ARGS(key, step, qpn),
-	TP_STRUCT__entry(__field(u32, key)
-			 __field(u8, step)
-			 __field(u32, qpn)),
-	TP_fast_assign(__entry->key = key;
-		       __entry->step = step;
-		       __entry->qpn = qpn;),
-	TP_printk("key=%#x %s qp=%u", __entry->key, shca_show_step(__entry->step), __entry->qpn)
+	    TP_PROTO(u32 key, u8 step, u32 qpn),
+	    TP_ARGS(key, step, qpn),
+	    TP_STRUCT__entry(__field(u32, key)
+			     __field(u8, step)
+			     __field(u32, qpn)),
+	    TP_fast_assign(__entry->key = key;
+			   __entry->step = step;
+			   __entry->qpn = qpn;),
+	    TP_printk("key=%#x %s qp=%u", __entry->key, shca_show_step(__entry->step), __entry->qpn)
 );
 
 #endif /* SHCA_HOST_TRACE_H */

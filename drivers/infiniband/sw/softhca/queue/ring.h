@@ -90,7 +90,8 @@ static inline void shca_ring_release(struct shca_ring *ring)
 {
 	ring->released = (ring->released + 1) & ring->mask;
 	/* Our reads of the slot before the index. To the producer, the slack looks full. */
-	smp_store_release(&ring->shared->consumer_index, (ring->released - ring->slack) & ring->mask);
+	smp_store_release(&ring->shared->consumer_index,
+			  (ring->released - ring->slack) & ring->mask);
 }
 
 static inline void shca_ring_waive_doorbell(struct shca_ring *ring)

@@ -116,7 +116,8 @@ static bool tell_range(struct shca_story *story, const struct shca_key *key, con
 	else if (offset >= extent->length)
 		shca_tell(story, " starts %llu bytes past", offset - extent->length);
 	else
-		shca_tell(story, " ends %llu bytes past", range->length - (extent->length - offset));
+		shca_tell(story, " ends %llu bytes past",
+			  range->length - (extent->length - offset));
 	shca_tell(story, " %s 0x%x, which has %llu bytes at 0x%llx", noun, key->value,
 		  extent->length, extent->iova);
 	if (range->addr < min(extent->iova, extent->length))
@@ -194,7 +195,8 @@ bool shca_tell_key(struct shca_story *story, const struct shca_accessor *who, u3
 	else if (named && shca_key_is_open(key))
 		shca_tell(story, ": the export behind key 0x%x has been revoked", value);
 	else if (!tell_fate(story, who->pd, value))
-		shca_tell(story, named ? ": key 0x%x is not bound" : ": there is no key 0x%x", value);
+		shca_tell(story, named ? ": key 0x%x is not bound" : ": there is no key 0x%x",
+			  value);
 	return true;
 }
 
@@ -226,8 +228,8 @@ void shca_explain_completion(struct shca_qp *qp, u64 wr_id, u8 status, bool is_r
 void shca_explain_flush(struct shca_qp *qp, u64 wr_id, bool is_receive)
 {
 	const char *what = is_receive ? "a receive" : "a send request";
-	struct shca_note note = { qp->hca, qp, SHCA_NOTE_COMPLETION, IB_WC_WR_FLUSH_ERR, true, wr_id,
-				  .gist = what };
+	struct shca_note note = { qp->hca, qp, SHCA_NOTE_COMPLETION, IB_WC_WR_FLUSH_ERR, true,
+				  wr_id, .gist = what };
 	struct shca_story story;
 
 	if (shca_env_note_repeats(&note))

@@ -30,7 +30,7 @@ static struct shca_sge range_of(struct shca_qp *qp, const struct shca_pkt *run)
 {
 	if (run->verb == SHCA_WRITE && !(run->flags & SHCA_FIRST))
 		return qp->responder.target;
-	return (struct shca_sge) { run->va, is_atomic(run) ? sizeof(u64) : run->dma_len, run->rkey };
+	return (struct shca_sge) { run->va, is_atomic(run) ? 8 : run->dma_len, run->rkey };
 }
 
 static void tell_access(struct shca_story *story, u8 verb, const struct shca_sge *range)
@@ -63,8 +63,8 @@ static bool tell_misplaced(struct shca_story *story, struct shca_qp *qp, const s
 	else if (!(run->flags & SHCA_FIRST) && begun != run->verb)
 		shca_tell(story, "part of a %s, whose first packet is missing", verb);
 	else if (qp->service != SHCA_UD && !shca_pkt_fits_mtu(run, qp->attr.mtu))
-		shca_tell(story, "%s has %u bytes in %u packets, and path_mtu is %u at this end", verb,
-			  run->len, run->npkts, qp->attr.mtu);
+		shca_tell(story, "%s has %u bytes in %u packets, and path_mtu is %u at this end",
+			  verb, run->len, run->npkts, qp->attr.mtu);
 	else
 		return false;
 	return true;
@@ -171,13 +171,14 @@ void shca_explain_stranger(struct shca_qp *qp, const struct shca_pkt *pkt)
 	if (!shca_responder_active(qp)) {
 		shca_tell(&story, ": QP %u is in state %s", qp->qpn, shca_state_name(state));
 	} else if (pkt->service != qp->service) {
-		shca_tell(&story, " is %s, and QP %u is %s", shca_service_name(pkt->service), qp->qpn,
-			  shca_service_name(qp->service));
+		shca_tell(&story, " is %s, and QP %u is %s", shca_service_name(pkt->service),
+			  qp->qpn, shca_service_name(qp->service));
 	} else if (qp->service == SHCA_UD) {
 		shca_tell(&story, " has Q_Key 0x%x, and QP %u has 0x%x", pkt->qkey, qp->qpn,
 			  qp->attr.qkey);
 	} else if (qp->service == SHCA_XRC && shca_verb_is_response(pkt->verb) == !!qp->xrcd) {
-		shca_tell(&story, ": QP %u is an XRC %s", qp->qpn, qp->xrcd ? "target" : "initiator");
+		shca_tell(&story, ": QP %u is an XRC %s", qp->qpn,
+			  qp->xrcd ? "target" : "initiator");
 	} else {
 		shca_tell(&story, " to ");
 		shca_tell_gid(&story, pkt->route->dgid);

@@ -31,7 +31,8 @@ static void tell_length(struct shca_story *story, struct shca_qp *qp, const stru
 		shca_tell(story, "a datagram of %u bytes is above the port's MTU of %u", wr->len,
 			  READ_ONCE(qp->hca->mtu));
 	else
-		shca_tell(story, "%s needs 8 bytes for its answer, and its SGEs have %llu", verb, len);
+		shca_tell(story, "%s needs 8 bytes for its answer, and its SGEs have %llu", verb,
+			  len);
 }
 
 static void tell_malformed(struct shca_story *story, struct shca_qp *qp, const struct shca_swr *wr)
@@ -82,14 +83,16 @@ static void tell_key_request(struct shca_story *story, struct shca_qp *qp,
 			  "it is no bound window of type 2, nor a fast registration, of this PD");
 		break;
 	case IB_WR_REG_MR:
-		shca_tell(story, "key 0x%x is no fast registration of this PD with %llu bytes mapped",
+		shca_tell(story,
+			  "key 0x%x is no fast registration of this PD with %llu bytes mapped",
 			  wr->reg.key, wr->reg.length);
 		break;
 	default:
 		shca_tell(story, "arming key 0x%x over %llu bytes at 0x%llx", wr->arm.key,
 			  wr->arm.length, wr->arm.addr);
 		if (!shca_tell_key(story, &qp->accessor, 0, &range))
-			shca_tell(story, ": its ticket is armed, or the region can't lend rights 0x%x",
+			shca_tell(story,
+				  ": its ticket is armed, or the region can't lend rights 0x%x",
 				  wr->arm.access);
 	}
 }
@@ -121,8 +124,9 @@ static void tell_answer(struct shca_story *story, struct shca_qp *qp, u8 status)
 		if (!shca_env_quote_peer(qp, true, RECENT_NS, story))
 			shca_tell(story, "; it had no receive posted");
 	} else if (status == IB_WC_BAD_RESP_ERR) {
-		shca_tell(story, ": the answer of QP %u is of another kind or length; our MTU is %u",
-			  peer, qp->attr.mtu);
+		shca_tell(story,
+			  ": the answer of QP %u is of another kind or length; our MTU is %u", peer,
+			  qp->attr.mtu);
 	} else {
 		shca_tell(story, " was refused by QP %u", peer);
 		if (shca_env_quote_peer(qp, shca_requester_active(qp), RECENT_NS, story))

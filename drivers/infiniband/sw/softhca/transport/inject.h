@@ -56,7 +56,9 @@ static inline const struct shca_injection *shca_injects(struct shca_qp *qp,
 {
 	struct shca_injection *injection = rcu_dereference(qp->hca->injection);
 
-	return unlikely(injection) && shca_inject_into(injection, qp, fault, verb) ? injection : NULL;
+	if (likely(!injection) || !shca_inject_into(injection, qp, fault, verb))
+		return NULL;
+	return injection;
 }
 
 #endif /* SHCA_TRANSPORT_INJECT_H */

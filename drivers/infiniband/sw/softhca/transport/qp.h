@@ -56,7 +56,7 @@ struct shca_requester {
 	bool gone_back;			/* since the last progress */
 	bool draining;
 	bool stalled_locally;		/* on the local link, so perhaps on a page of the peer's */
-	bool framed;			/* that took too long: the peer gets frames, and answers them */
+	bool framed;			/* that took too long, so the peer gets frames */
 	struct shca_recovery recovery;
 	struct shca_stream stream;
 
@@ -123,7 +123,7 @@ struct shca_xrcd {
 struct shca_qp {
 	struct shca_hca *hca;
 	struct shca_usage *usage;
-	struct shca_counters __percpu *counters;	/* the port's, or a set that is freed under RCU */
+	struct shca_counters __percpu *counters;	/* the port's, or a set under RCU */
 	u32 lateness;			/* in nanoseconds, if it is strict */
 	u32 qpn;
 	u8 service;

@@ -187,7 +187,7 @@ static void explain_sequence(struct shca_qp *qp, const struct shca_pkt *run)
 
 	shca_explain_drop(qp, "%s has PSN %u, and QP %u expects %u: %s", shca_verb_name(run->verb),
 			  run->psn, qp->qpn, resp->psn,
-			  fresh ? "the sender's sq_psn differs from its rq_psn, or packets were lost" :
+			  fresh ? "the sender's sq_psn differs from its rq_psn, or one was lost" :
 			  shca_psn_diff(run->psn, resp->psn) < 0 ? "it is a duplicate" :
 			  "an earlier packet was lost or refused");
 }

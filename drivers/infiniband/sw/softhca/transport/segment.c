@@ -108,7 +108,8 @@ u32 shca_outbox_add(struct shca_outbox *box, const struct shca_pkt *pkt, u32 cou
 	body = shca_cursor_pieces(shca_batch_begin(box->frame, pkt, size, count), pkt->len, size);
 	if (shca_engine_copy(box->engine, &body, payload, count * pkt->len)) {
 		shca_batch_end(box->frame, size, count);
-		trace_softhca_packet(box->qp->qpn, true, pkt->verb, pkt->psn, count, count * pkt->len);
+		trace_softhca_packet(box->qp->qpn, true, pkt->verb, pkt->psn, count,
+				     count * pkt->len);
 		box->count += count;
 		return count;
 	}

@@ -21,9 +21,6 @@ static struct shca_paging *find(struct shca_pd *pd, const struct ib_sge *sge, bo
 	struct shca_key *key;
 	int err;
 
-	guard(rcu)();
-	guard(spinlock_bh)(&pd->lock);
-
 	key = shca_key_find_valid(pd, sge->lkey);
 	if (!key || !shca_gate_enter(&key->gate))
 		return ERR_PTR(-ENOENT);
@@ -62,6 +59,7 @@ int shca_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u
 {
 	unsigned int fetch = flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH ? SHCA_FETCH_WAIT :
 								     SHCA_FETCH_FILES;
+	struct shca_pd *pd = &to_vpd(ibpd)->pd;
 	int err = 0;
 
 	if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE)
@@ -75,7 +73,11 @@ int shca_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u
 		struct shca_paging *paging;
 		u64 pos;
 
-		paging = find(&to_vpd(ibpd)->pd, sge, fetch & SHCA_FETCH_WRITE, &pos);
+		rcu_read_lock();
+		spin_lock_bh(&pd->lock);
+		paging = find(pd, sge, fetch & SHCA_FETCH_WRITE, &pos);
+		spin_unlock_bh(&pd->lock);
+		rcu_read_unlock();
 		if (IS_ERR(paging))
 			return PTR_ERR(paging);
 		err = bring_in(paging, pos, sge->length, fetch);

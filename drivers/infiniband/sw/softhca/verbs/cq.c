@@ -63,7 +63,7 @@ int shca_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 
 int shca_modify_cq(struct ib_cq *ibcq, u16 count, u16 period)
 {
-	/* ib_free_cq() stops a CQ's poller before it tells us, and our timer could start it again. */
+	/* ib_free_cq() stops a CQ's poller before it tells us, and our timer could restart it. */
 	if (!to_vcq(ibcq)->cq.user)
 		return -EOPNOTSUPP;
 	shca_cq_moderate(&to_vcq(ibcq)->cq, count, period);

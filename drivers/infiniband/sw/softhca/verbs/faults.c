@@ -76,8 +76,8 @@ static bool needs_packets(const struct faults *faults)
 static void replace(struct shca_device *dev, struct faults *faults)
 {
 	struct shca_hca *hca = &dev->port.hca;
-	struct faults *old = faults_of(rcu_replace_pointer(hca->injection,
-							   faults ? &faults->injection : NULL, true));
+	struct shca_injection *next = faults ? &faults->injection : NULL;
+	struct faults *old = faults_of(rcu_replace_pointer(hca->injection, next, true));
 
 	assign_bit(SHCA_TAP_INJECTION, &hca->taps, needs_packets(faults));
 	WRITE_ONCE(dev->fatal, faults && faults->fatal == FATAL_DEVICE);

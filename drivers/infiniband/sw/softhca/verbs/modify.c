@@ -33,9 +33,11 @@ static int check_ranges(struct shca_vqp *vqp, const struct ib_qp_attr *attr, int
 
 	for (range = ranges; range < ranges + ARRAY_SIZE(ranges); range++)
 		if (mask & range->bit && (range->value < range->min || range->value > range->max))
-			return shca_refuse_modify(vqp, -EINVAL, "%s is %u, and has to be from %u to %u",
-						  range->name, range->value, range->min, range->max);
-	return 0;
+			break;
+	if (range == ranges + ARRAY_SIZE(ranges))
+		return 0;
+	return shca_refuse_modify(vqp, -EINVAL, "%s is %u, and has to be from %u to %u",
+				  range->name, range->value, range->min, range->max);
 }
 
 static int check_modify(struct shca_vqp *vqp, enum ib_qp_state from, enum ib_qp_state to,
@@ -46,7 +48,8 @@ static int check_modify(struct shca_vqp *vqp, enum ib_qp_state from, enum ib_qp_
 					  "the device has no alternate path and no rate limit");
 	if (mask & IB_QP_CUR_STATE && attr->cur_qp_state != from)
 		return shca_refuse_modify(vqp, -EINVAL, "cur_qp_state is %s, and the QP is in %s",
-					  shca_state_name(attr->cur_qp_state), shca_state_name(from));
+					  shca_state_name(attr->cur_qp_state),
+					  shca_state_name(from));
 	if (to > IB_QPS_ERR || !ib_modify_qp_is_ok(from, to, vqp->ibqp.qp_type, mask))
 		return shca_refuse_transition(vqp, from, to, mask);
 	return check_ranges(vqp, attr, mask);

@@ -125,7 +125,8 @@ void shca_explain_core_refusal(struct shca_vqp *vqp, const struct softhca_refuse
 	if (memory->refusal_told)
 		goto out;
 	if (modify->port != SHCA_PORT_NUM)
-		shca_refuse_modify(vqp, err, "port_num is %u, and the only port is 1", modify->port);
+		shca_refuse_modify(vqp, err, "port_num is %u, and the only port is 1",
+				   modify->port);
 	else if (has_path && !modify->is_global)
 		shca_refuse_modify(vqp, err, "ah_attr.is_global is 0, and RoCE needs a GRH");
 	else if (has_path)

@@ -57,7 +57,7 @@ int shca_create_srq(struct ib_srq *ibsrq, struct ib_srq_init_attr *init, struct 
 	return err;
 }
 
-/* Only the engines of its QPs read an SRQ. But for XRC, ib_core has seen to it that none is left. */
+/* Only the engines of its QPs read an SRQ. But for XRC, ib_core sees to it that none is left. */
 int shca_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata)
 {
 	struct shca_vsrq *vsrq = to_vsrq(ibsrq);

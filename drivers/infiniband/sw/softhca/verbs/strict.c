@@ -51,8 +51,8 @@ bool shca_is_within(struct ib_device *ibdev, bool user, enum shca_limit limit, c
 	u64 most = shca_limit(ibdev, user, limit);
 
 	if (value > most && user)
-		shca_refuse_creation(ibdev, -EINVAL, "%s is %llu, and the device's %s is %llu", what,
-				     value, shca_limit_name(limit), most);
+		shca_refuse_creation(ibdev, -EINVAL, "%s is %llu, and the device's %s is %llu",
+				     what, value, shca_limit_name(limit), most);
 	return value <= most;
 }
 
