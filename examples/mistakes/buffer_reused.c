@@ -6,11 +6,11 @@ int main(int argc, char **argv)
 {
 	open_sides(open_device(argc, argv), IBV_QPT_RC, 2 * DEPTH);
 	connect_sides();
-	strcpy(client.mr->addr, "first");
+	snprintf(client.mr->addr, SIZE, "first");
 	post(&client, IBV_WR_SEND);
 
 	/* MISTAKE: the buffer is the device's until the completion. */
-	strcpy(client.mr->addr, "second");
+	snprintf(client.mr->addr, SIZE, "second");
 
 	/* The SEND waits for this receive, as it may wait in a busy adapter. */
 	post_receive(&server, SIZE);
