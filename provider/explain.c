@@ -64,11 +64,13 @@ static void print_news(bool quietly)
 
 void shca_explain(void)
 {
-	int saved = errno;
+	int saved = errno, cancel;
 
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	pthread_mutex_lock(&lock);
 	print_news(false);
 	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(cancel, NULL);
 	errno = saved;
 }
 
@@ -107,9 +109,12 @@ static void start_thread(void)
 /* For each new context. What is older may be of an earlier process with our pid. */
 void shca_explain_start(void)
 {
+	int cancel;
+
 	if (!shca_switch_is_on("SOFTHCA_EXPLAIN"))
 		return;
 
+	pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel);
 	pthread_mutex_lock(&lock);
 	if (!watched) {
 		pthread_atfork(before_fork, after_fork, after_fork);
@@ -122,4 +127,5 @@ void shca_explain_start(void)
 	}
 	shca_explaining = true;
 	pthread_mutex_unlock(&lock);
+	pthread_setcancelstate(cancel, NULL);
 }

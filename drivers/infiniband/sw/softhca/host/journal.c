@@ -175,15 +175,24 @@ bool shca_env_note_repeats(const struct shca_note *note)
 	return superfluous;
 }
 
-static const struct entry *latest_about(const kuid_t *uid, bool drops, u32 qpn, u64 since,
-					const struct entry *latest)
+/* No more than its owner could read in the file, and what was for nobody on its own device. */
+static bool may_quote(const struct shca_qp *qp, const struct entry *entry)
+{
+	const struct shca_account *account = owner_of(qp);
+
+	if (!entry->pid)
+		return !entry->qpn && entry->note.hca == qp->hca;
+	return uid_eq(entry->uid, account->uid) && pid_nr_ns(entry->pid, ns_of_pid(account->pid));
+}
+
+static const struct entry *latest_on(struct shelf *shelf, const struct shca_qp *qp, u64 since,
+				     const struct entry *latest)
 {
 	const struct entry *entry;
 
-	list_for_each_entry(entry, &shelf_of(uid, drops)->entries, node)
-		if (entry->note.responder == qpn &&
-		    entry->seen >= (latest ? latest->seen : since) &&
-		    (uid ? uid_eq(entry->uid, *uid) : !entry->qpn))
+	list_for_each_entry(entry, &shelf->entries, node)
+		if (entry->note.responder == qp->attr.dest_qpn &&
+		    entry->seen >= (latest ? latest->seen : since) && may_quote(qp, entry))
 			latest = entry;
 	return latest;
 }
@@ -193,13 +202,14 @@ bool shca_journal_quote(const struct shca_qp *qp, bool drops, u64 ns, struct shc
 {
 	const struct shca_account *account = owner_of(qp);
 	u64 now = ktime_get_ns(), since = now - min(ns, now);
-	u32 peer = qp->attr.dest_qpn;
 	const struct entry *entry;
 
+	if (!qp->attr.dest_qpn)
+		return false;
 	spin_lock_bh(&journal_lock);
-	entry = latest_about(NULL, true, peer, since, NULL);
+	entry = latest_on(shelf_of(NULL, true), qp, since, NULL);
 	if (account)
-		entry = latest_about(&account->uid, drops, peer, since, entry);
+		entry = latest_on(shelf_of(&account->uid, drops), qp, since, entry);
 	if (entry)
 		shca_tell(story, ": %s", entry->text);
 	spin_unlock_bh(&journal_lock);

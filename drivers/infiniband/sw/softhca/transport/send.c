@@ -96,19 +96,22 @@ static void await_responses(struct shca_qp *qp, bool taken)
 		shca_engine_wake_at(&req->engine, when);
 }
 
-static void flush(struct shca_qp *qp)
+/* Returns false if the next request has to wait for strict mode to complete earlier ones. */
+static bool flush(struct shca_qp *qp)
 {
 	struct shca_requester *req = &qp->requester;
 
 	req->unacked_psn = req->unsent_psn;
 	req->next_psn = req->unsent_psn;
 	while (req->engine.budget > 0) {
-		if (!shca_flight_oldest(qp) &&
-		    !(shca_ring_waiting(&qp->sq.ring) && shca_flight_add(qp)))
+		if (!shca_flight_oldest(qp) && !shca_ring_waiting(&qp->sq.ring))
 			break;
+		if (!shca_flight_oldest(qp) && !shca_flight_add(qp))
+			return false;
 		shca_flight_complete(qp, IB_WC_WR_FLUSH_ERR);
 		shca_engine_charge(&req->engine, 0);
 	}
+	return true;
 }
 
 /*
@@ -157,6 +160,7 @@ static bool send_slice(struct shca_engine *engine)
 		return false;
 	}
 
+	bound_local_stall(qp);
 	taken = take_responses(qp);
 	if (engine->expired && shca_requester_active(qp) && taken)
 		shca_response_overdue(qp);
@@ -165,7 +169,6 @@ static bool send_slice(struct shca_engine *engine)
 		shca_stream_doorbell(qp);
 	else if (engine->host == SHCA_POLLER)
 		shca_stream_polled(qp);
-	bound_local_stall(qp);
 	unblocked = issue_requests(qp);
 	if (!shca_request_dispatch(qp))
 		unblocked = false;
@@ -177,9 +180,9 @@ static bool send_slice(struct shca_engine *engine)
 		       (taken && shca_inbox_has_frames(&engine->inbox));
 	}
 	shca_inbox_purge(&engine->inbox);
-	flush(qp);
+	unblocked = flush(qp);
 	shca_flight_tidy(qp);
-	return shca_flight_oldest(qp) || has_more_to_send(qp, true) || more;
+	return shca_flight_oldest(qp) || has_more_to_send(qp, unblocked) || more;
 }
 
 void shca_requester_init(struct shca_qp *qp, struct shca_swr *spare)

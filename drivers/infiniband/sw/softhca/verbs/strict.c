@@ -56,7 +56,7 @@ bool shca_is_within(struct ib_device *ibdev, bool user, enum shca_limit limit, c
 	return value <= most;
 }
 
-void shca_show_limits(struct shca_device *dev, struct ib_device_attr *attr)
+static void show_all_but_depths(struct shca_device *dev, struct ib_device_attr *attr)
 {
 	struct ib_device *ibdev = &dev->ibdev;
 
@@ -67,9 +67,6 @@ void shca_show_limits(struct shca_device *dev, struct ib_device_attr *attr)
 	attr->max_mr = shca_limit(ibdev, true, SHCA_LIMIT_MR);
 	attr->max_mw = shca_limit(ibdev, true, SHCA_LIMIT_MW);
 	attr->max_ah = shca_limit(ibdev, true, SHCA_LIMIT_AH);
-	attr->max_qp_wr = shca_limit(ibdev, true, SHCA_LIMIT_QP_WR);
-	attr->max_srq_wr = shca_limit(ibdev, true, SHCA_LIMIT_SRQ_WR);
-	attr->max_cqe = shca_limit(ibdev, true, SHCA_LIMIT_CQE);
 	attr->max_mr_size = shca_limit(ibdev, true, SHCA_LIMIT_MR_SIZE);
 	attr->max_send_sge = shca_limit(ibdev, true, SHCA_LIMIT_SGE);
 	attr->max_qp_rd_atom = shca_limit(ibdev, true, SHCA_LIMIT_RD_ATOMIC);
@@ -77,6 +74,14 @@ void shca_show_limits(struct shca_device *dev, struct ib_device_attr *attr)
 	attr->max_sge_rd = attr->max_send_sge;
 	attr->max_srq_sge = attr->max_send_sge;
 	attr->max_qp_init_rd_atom = attr->max_qp_rd_atom;
+}
+
+void shca_show_limits(struct shca_device *dev, struct ib_device_attr *attr)
+{
+	show_all_but_depths(dev, attr);
+	attr->max_qp_wr = shca_limit(&dev->ibdev, true, SHCA_LIMIT_QP_WR);
+	attr->max_srq_wr = shca_limit(&dev->ibdev, true, SHCA_LIMIT_SRQ_WR);
+	attr->max_cqe = shca_limit(&dev->ibdev, true, SHCA_LIMIT_CQE);
 }
 
 static ssize_t strict_store(struct device *device, struct device_attribute *attr, const char *buf,
@@ -95,8 +100,8 @@ static ssize_t strict_store(struct device *device, struct device_attribute *attr
 	WRITE_ONCE(dev->strictness.late_us, next.late_us);
 	for (i = 0; i < SHCA_LIMITS; i++)
 		WRITE_ONCE(dev->strictness.limits[i], next.limits[i]);
-	/* ib_core answers the plain query from its own copy. */
-	shca_show_limits(dev, &dev->ibdev.attrs);
+	/* ib_core answers the plain query from its own copy, and sizes kernel queues by that. */
+	show_all_but_depths(dev, &dev->ibdev.attrs);
 	return len;
 }
 
