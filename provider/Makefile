@@ -97,7 +97,8 @@ install: all
 	install -D -m 644 -t "$(DESTDIR)"$(MANDIR)/man7 man/*.7
 	install -D -m 644 -t "$(DESTDIR)"$(PYTHONDIR)/softhca ../python/softhca/*.py \
 		../python/softhca/py.typed
-	install -D -m 644 -t "$(DESTDIR)"$(PYTHONDIR)/softhca/_cli $(shared:%=../python/softhca/_cli/%.py)
+	install -D -m 644 -t "$(DESTDIR)"$(PYTHONDIR)/softhca/_cli \
+		$(shared:%=../tools/softhca_cli/%.py)
 	install -D -m 644 -t "$(DESTDIR)"$(SYSCONFDIR)/libibverbs.d $(out)/softhca.driver
 
 clean:
