@@ -32,14 +32,27 @@ void shca_tell_time(struct shca_story *story, u64 ns)
 void shca_tell_gid(struct shca_story *story, const u8 *gid)
 {
 	static const u8 ipv4[12] = { [10] = 0xff, 0xff };
-	int i;
+	int i, run = 0, gap = 0, gap_end = 0;
 
 	if (!memcmp(gid, ipv4, sizeof(ipv4))) {
 		shca_tell(story, "%u.%u.%u.%u", gid[12], gid[13], gid[14], gid[15]);
 		return;
 	}
-	for (i = 0; i < SHCA_GID_LEN; i += 2)
-		shca_tell(story, "%s%x", i ? ":" : "", get_unaligned_be16(gid + i));
+	/* The first of the longest runs of two or more zero groups is left out (RFC 5952). */
+	for (i = 0; i < SHCA_GID_LEN; i += 2) {
+		run = get_unaligned_be16(gid + i) ? 0 : run + 2;
+		if (run > max(gap, 2)) {
+			gap = run;
+			gap_end = i + 2;
+		}
+	}
+	for (i = 0; i < SHCA_GID_LEN; i += 2) {
+		if (i >= gap_end || i < gap_end - gap)
+			shca_tell(story, "%s%x", i && i != gap_end ? ":" : "",
+				  get_unaligned_be16(gid + i));
+		else if (i == gap_end - gap)
+			shca_tell(story, "::");
+	}
 }
 
 void shca_tell_rights(struct shca_story *story, u32 access)
@@ -103,9 +116,12 @@ static bool tell_range(struct shca_story *story, const struct shca_key *key, con
 	else if (offset >= extent->length)
 		shca_tell(story, " starts %llu bytes past", offset - extent->length);
 	else
-		shca_tell(story, " ends %llu bytes past", range->length - (extent->length - offset));
+		shca_tell(story, " ends %llu bytes past",
+			  range->length - (extent->length - offset));
 	shca_tell(story, " %s 0x%x, which has %llu bytes at 0x%llx", noun, key->value,
 		  extent->length, extent->iova);
+	if (range->addr < min(extent->iova, extent->length))
+		shca_tell(story, "; that looks like an offset, and has to be an address");
 	return true;
 }
 
@@ -179,7 +195,8 @@ bool shca_tell_key(struct shca_story *story, const struct shca_accessor *who, u3
 	else if (named && shca_key_is_open(key))
 		shca_tell(story, ": the export behind key 0x%x has been revoked", value);
 	else if (!tell_fate(story, who->pd, value))
-		shca_tell(story, named ? ": key 0x%x is not bound" : ": there is no key 0x%x", value);
+		shca_tell(story, named ? ": key 0x%x is not bound" : ": there is no key 0x%x",
+			  value);
 	return true;
 }
 
@@ -211,8 +228,8 @@ void shca_explain_completion(struct shca_qp *qp, u64 wr_id, u8 status, bool is_r
 void shca_explain_flush(struct shca_qp *qp, u64 wr_id, bool is_receive)
 {
 	const char *what = is_receive ? "a receive" : "a send request";
-	struct shca_note note = { qp->hca, qp, SHCA_NOTE_COMPLETION, IB_WC_WR_FLUSH_ERR, true, wr_id,
-				  .gist = what };
+	struct shca_note note = { qp->hca, qp, SHCA_NOTE_COMPLETION, IB_WC_WR_FLUSH_ERR, true,
+				  wr_id, .gist = what };
 	struct shca_story story;
 
 	if (shca_env_note_repeats(&note))
@@ -273,6 +290,6 @@ void shca_explain_no_qp(struct shca_hca *hca, const struct shca_qp *sender,
 	shca_tell(&story, "%s for QP %u: there is no such QP at ", shca_verb_name(pkt->verb),
 		  pkt->dest_qpn);
 	shca_tell_gid(&story, pkt->route->dgid);
-	shca_tell(&story, ", or it is not connected, or its port is down");
+	shca_tell(&story, ", or its port is down");
 	shca_env_note(&note, &story);
 }

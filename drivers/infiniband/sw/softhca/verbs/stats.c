@@ -104,21 +104,24 @@ static struct counter_set *create_set(struct rdma_counter *counter)
 	return NULL;
 }
 
-int shca_counter_bind_qp(struct rdma_counter *counter, struct ib_qp *ibqp SHCA_PORT_PARAM)
+int shca_counter_bind_qp(struct rdma_counter *counter, SHCA_QP_AND_PORT)
 {
 	struct counter_set *set = set_of(counter) ?: create_set(counter);
 
 	if (!set)
 		return -ENOMEM;
 	WRITE_ONCE(to_vqp(ibqp)->qp->counters, set->counters);
+	/* ib_core reads this, and leaves it to the driver to set. */
+	ibqp->counter = counter;
 	return 0;
 }
 
-int shca_counter_unbind_qp(struct ib_qp *ibqp SHCA_PORT_PARAM)
+int shca_counter_unbind_qp(SHCA_QP_AND_PORT)
 {
 	struct shca_qp *qp = to_vqp(ibqp)->qp;
 
 	WRITE_ONCE(qp->counters, qp->hca->counters);
+	ibqp->counter = NULL;
 	return 0;
 }
 
