@@ -59,9 +59,10 @@ struct ib_dm *shca_alloc_dm(struct ib_device *ibdev, struct ib_ucontext *ibctx,
 	if (!attr->length || attr->length > SHCA_DM_BYTES || attr->alignment > ilog2(SHCA_DM_BYTES))
 		return ERR_PTR(-EINVAL);
 	dm = kzalloc_obj(*dm, GFP_KERNEL_ACCOUNT);
-	if (!dm || shca_quota_take(ibdev, SHCA_OBJ_DM, true, &account)) {
+	err = dm ? shca_quota_take(ibdev, SHCA_OBJ_DM, true, &account) : -ENOMEM;
+	if (err) {
 		kfree(dm);
-		return ERR_PTR(-ENOMEM);
+		return ERR_PTR(err);
 	}
 	shca_backing_init(&dm->backing, account, release);
 	err = fill(dm, to_context(ibctx), attr->length);
@@ -87,8 +88,8 @@ struct ib_mr *shca_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib_d
 	if (attr->access_flags & IB_ACCESS_ON_DEMAND)
 		return ERR_PTR(-EINVAL);
 	vmr = shca_mr_create(ibpd, SHCA_OBJ_MR, SHCA_KEY_REGION);
-	if (!vmr)
-		return ERR_PTR(-ENOMEM);
+	if (IS_ERR(vmr))
+		return ERR_CAST(vmr);
 	vmr->backing = shca_backing_get(&to_dm(ibdm)->backing);
 	return shca_region_open(vmr, NULL, (struct shca_extent) {
 		.pages = &vmr->backing->pages,

@@ -49,12 +49,11 @@ struct shca_vmr *shca_mr_create(struct ib_pd *ibpd, enum shca_object object,
 				enum shca_key_kind kind)
 {
 	struct shca_vmr *vmr = kzalloc_obj(*vmr, GFP_KERNEL_ACCOUNT);
+	int err = vmr ? add_key(ibpd, object, &vmr->fast.key, kind, &vmr->account) : -ENOMEM;
 
-	if (!vmr)
-		return NULL;
-	if (add_key(ibpd, object, &vmr->fast.key, kind, &vmr->account)) {
+	if (err) {
 		kfree(vmr);
-		return NULL;
+		return ERR_PTR(err);
 	}
 	vmr->ibmr.lkey = vmr->fast.key.value;
 	vmr->ibmr.rkey = vmr->fast.key.value;
@@ -69,8 +68,8 @@ struct ib_mr *shca_get_dma_mr(struct ib_pd *ibpd, int access)
 	if (access & SHCA_ACCESS_REMOTE)
 		return ERR_PTR(-EOPNOTSUPP);
 	vmr = shca_mr_create(ibpd, SHCA_OBJ_MR, SHCA_KEY_DMA);
-	if (!vmr)
-		return ERR_PTR(-ENOMEM);
+	if (IS_ERR(vmr))
+		return ERR_CAST(vmr);
 
 	vmr->fast.key.access = access;
 	vmr->fast.key.extent.length = U64_MAX;
@@ -92,9 +91,9 @@ struct ib_mr *shca_alloc_mr(struct ib_pd *ibpd, enum ib_mr_type type, u32 max_pa
 	if (!lists)
 		return ERR_PTR(-ENOMEM);
 	vmr = shca_mr_create(ibpd, SHCA_OBJ_MR, SHCA_KEY_FAST);
-	if (!vmr) {
+	if (IS_ERR(vmr)) {
 		kvfree(lists);
-		return ERR_PTR(-ENOMEM);
+		return ERR_CAST(vmr);
 	}
 	vmr->max_pages = max_pages;
 	vmr->fast.live.addr = lists;

@@ -87,8 +87,8 @@ static struct shca_vmr *create(struct ib_pd *ibpd, const struct request *req,
 	struct shca_vmr *vmr = shca_mr_create(ibpd, SHCA_OBJ_MR, SHCA_KEY_REGION);
 	struct shca_backing *backing;
 
-	if (!vmr)
-		return ERR_PTR(-ENOMEM);
+	if (IS_ERR(vmr))
+		return vmr;
 	backing = like ? shca_backing_get(like->backing) : new_backing(vmr->account, req);
 	if (IS_ERR(backing)) {
 		shca_mr_free(vmr, ibpd->device);
@@ -143,8 +143,9 @@ struct ib_mr *shca_rereg_user_mr(struct ib_mr *ibmr, int flags, u64 start, u64 l
 	struct shca_key *key;
 	int err;
 
+	/* As libibverbs and ib_core answer, where they can tell. */
 	if (!old->in_process)
-		return ERR_PTR(-EOPNOTSUPP);
+		return ERR_PTR(-EINVAL);
 	if (!(flags & IB_MR_REREG_ACCESS))
 		req.access = READ_ONCE(old->fast.key.access);
 	if (!(flags & IB_MR_REREG_TRANS)) {
@@ -190,11 +191,12 @@ static struct ib_mr *import(struct ib_pd *ibpd, struct shca_export *export,
 			    const struct request *req)
 {
 	int err = check_import(export, req->start, req->length, req->access);
-	struct shca_vmr *vmr = err ? NULL : shca_mr_create(ibpd, SHCA_OBJ_IMPORT, SHCA_KEY_REGION);
+	struct shca_vmr *vmr = err ? ERR_PTR(err) :
+				     shca_mr_create(ibpd, SHCA_OBJ_IMPORT, SHCA_KEY_REGION);
 
-	if (!vmr) {
+	if (IS_ERR(vmr)) {
 		shca_export_unuse(export);
-		return ERR_PTR(err ?: -ENOMEM);
+		return ERR_CAST(vmr);
 	}
 	shca_export_count_import(export, 1);
 	vmr->import = export;
@@ -208,8 +210,8 @@ static struct ib_mr *attach(struct ib_pd *ibpd, int fd, const struct request *re
 	struct shca_vmr *vmr = shca_mr_create(ibpd, SHCA_OBJ_MR, SHCA_KEY_REGION);
 	struct shca_backing *backing;
 
-	if (!vmr)
-		return ERR_PTR(-ENOMEM);
+	if (IS_ERR(vmr))
+		return ERR_CAST(vmr);
 	backing = shca_foreign_create(vmr->account, fd, req->start, req->length);
 	if (IS_ERR(backing)) {
 		shca_mr_free(vmr, ibpd->device);
