@@ -21,6 +21,7 @@ from own.requests import INLINE, READ, SEND, WRITE, Request, recv_wr
 from .explained import ExplainedRig, setting
 
 SETTING = device.DEVICES / device.find().name / "strict"
+DEPTHS = "max_qp_wr", "max_srq_wr", "max_cqe"
 
 
 class Strict(ExplainedRig):
@@ -141,8 +142,11 @@ class Depths(ExplainedRig):
 class Limits(ExplainedRig):
     def lower(self, name, value, shown=None):
         self.enterContext(setting("strict", f"{name}={value}"))
+        extended, plain = self.near.context.query_device_ex(), self.near.context.query_device()
         for each in [name] if shown is None else shown:
-            self.assertEqual(getattr(self.near.context.query_device(), each), value, each)
+            self.assertEqual(getattr(extended.orig_attr, each), value, each)
+            if each not in DEPTHS:
+                self.assertEqual(getattr(plain, each), value, each)
 
     def qp(self, **caps):
         caps = {"max_send_wr": 1, "max_recv_wr": 1, **caps}
@@ -190,6 +194,11 @@ class Limits(ExplainedRig):
                     with self.refused(errno.EINVAL):
                         create(21)
                     self.expect_row("create/EINVAL", name, "20", "21")
+
+    def test_plain_query_shows_depths(self):
+        for name in DEPTHS:
+            self.lower(name, 20)
+            self.assertEqual(getattr(self.near.context.query_device(), name), 20, name)
 
     def test_returned_caps_are_within_the_limits(self):
         self.enterContext(setting("strict", "max_qp_wr=20 max_cqe=50 max_sge=2 max_inline=10"))
