@@ -9,6 +9,8 @@ from softhca_vm.tree import KERNELS
 VM = "scripts/softhca-vm"
 SERVE = "--peer 'tests/system/run serve'"
 CGROUPS = "pyverbs-tests/run cgroups"
+BENCH = "pyverbs-tests/run bench"
+UNDER_FAULTS = "upstream --faults 'drop=1% duplicate=1% reorder=1% type=rc'"
 NETWORKS = "tests/system/run networks"
 SOME_NETWORKS = ("Exclusive.test_traffic", "Shared.test_stranger_is", "loses_nothing_ipv4",
                  "Shared.test_under_traffic_nic", "real_nic_have_devices_on_macvlan", "vlan_names")
@@ -79,6 +81,7 @@ TEST = [
     # On this kernel, a cgroup often takes five seconds to give up its last memory.
     guest("cgroups-some", NEWEST, "", f"{CGROUPS} -k cpu_max -k freezing -k test_command"),
     Suite("runner", "tests/runner/run"),
+    guest("bench", NEWEST, "", BENCH),
     guest("networks-some", OLDEST, "", f"{NETWORKS} -k {' -k '.join(SOME_NETWORKS)}"),
     Suite("tools", "tests/tools/run"),
     system("compat", NEWEST, "--driver compat", "every_byte", "rping", "Modules"),
@@ -88,6 +91,11 @@ TEST = [
 SLOW = [
     *(pyverbs("own", "own", *where) for where in EVERYWHERE if where not in OWN),
     system("native-all", OLDEST),
+    guest("bench", OLDEST, "", BENCH),
+    guest("bench-compat", NEWEST, "--driver compat", BENCH),
+    *(pyverbs("faults", UNDER_FAULTS, face, kernel)
+      for face, kernel in EVERYWHERE if face != "compat"),
+    in_toolbox("planted", "$SOFTHCA_SRC/tests/planted/run"),
     *(pyverbs("limits", "limits", *where, alone=True, timeout=7200) for where in EVERYWHERE),
     *(system("compat-all", kernel, "--driver compat") for kernel in KERNELS),
     *(guest("cgroups-compat", kernel, "--driver compat", CGROUPS) for kernel in KERNELS),
