@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Open MPI as it comes, over UCX and over libfabric, with programs/mpi.c checking every byte."""
 
+import re
 import unittest
 
 from app import MIB, PROGRAMS, TWO_GUESTS, App
@@ -11,8 +12,10 @@ UCX = "--mca pml ucx --mca osc ucx"
 LIBFABRIC = "--mca pml cm --mca mtl ofi"
 WITHOUT_DEBIANS_FILE = "OMPI_MCA_mca_base_param_files=/dev/null"
 AS_ROOT = "OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1"
-# From the TCP transport, which Open MPI sets up beside the others.
-TCP_REMARK = "mca_btl_tcp_proc_create_interface_graph"
+# From the TCP transport, which Open MPI sets up beside the others. A rank writes the place, the
+# text and the newline one by one, so another rank's output can come between them.
+TCP_REMARK = re.compile(r"\[\S+:mca_btl_tcp_proc_create_interface_graph\] |"
+                        "Unable to find reachable pairing between local and remote interfaces")
 ALL_PARTS = "messages windows atomics"
 
 
@@ -21,7 +24,7 @@ class OpenMpi(App):
     def mpirun(self, parts, options="", environment=""):
         output = self.client.run(f"{AS_ROOT} {environment} mpirun -n 2 {options} "
                                  f"{PROGRAMS}/mpi {parts}")
-        self.assertCountEqual([line for line in output.splitlines() if TCP_REMARK not in line],
+        self.assertCountEqual(filter(None, TCP_REMARK.sub("", output).splitlines()),
                               [f"rank {rank} verified {part}"
                                for rank in (0, 1) for part in parts.split()])
 
