@@ -73,7 +73,7 @@ static inline void shca_yield(void)
 #define SHCA_WQ_PERCPU 0
 #define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS(DMA_BUF)
 #define SHCA_DMAH_PARAM
-#define SHCA_QP_AND_PORT struct ib_qp *ibqp
+#define SHCA_AND_PORT(param) param
 #define shca_resize_t int
 #define SHCA_COMPAT_OPS .resize_cq = shca_resize_cq
 
@@ -111,7 +111,7 @@ static inline void shca_no_counter_init(struct rdma_counter *counter)
 #define SHCA_WQ_PERCPU WQ_PERCPU
 #define SHCA_IMPORT_DMA_BUF MODULE_IMPORT_NS("DMA_BUF")
 #define SHCA_DMAH_PARAM struct ib_dmah *dmah,
-#define SHCA_QP_AND_PORT struct ib_qp *ibqp, u32 port
+#define SHCA_AND_PORT(param) param, u32 port
 #define shca_resize_t unsigned int
 #define SHCA_COMPAT_OPS				\
 	.resize_user_cq = shca_resize_cq,	\

@@ -104,7 +104,7 @@ static struct counter_set *create_set(struct rdma_counter *counter)
 	return NULL;
 }
 
-int shca_counter_bind_qp(struct rdma_counter *counter, SHCA_QP_AND_PORT)
+int shca_counter_bind_qp(struct rdma_counter *counter, SHCA_AND_PORT(struct ib_qp *ibqp))
 {
 	struct counter_set *set = set_of(counter) ?: create_set(counter);
 
@@ -116,7 +116,7 @@ int shca_counter_bind_qp(struct rdma_counter *counter, SHCA_QP_AND_PORT)
 	return 0;
 }
 
-int shca_counter_unbind_qp(SHCA_QP_AND_PORT)
+int shca_counter_unbind_qp(SHCA_AND_PORT(struct ib_qp *ibqp))
 {
 	struct shca_qp *qp = to_vqp(ibqp)->qp;
 

@@ -335,8 +335,8 @@ int shca_destroy_srq(struct ib_srq *ibsrq, struct ib_udata *udata);
 struct rdma_hw_stats *shca_alloc_hw_port_stats(struct ib_device *ibdev, u32 port_num);
 int shca_get_hw_stats(struct ib_device *ibdev, struct rdma_hw_stats *stats, u32 port_num,
 		      int index);
-int shca_counter_bind_qp(struct rdma_counter *counter, SHCA_QP_AND_PORT);
-int shca_counter_unbind_qp(SHCA_QP_AND_PORT);
+int shca_counter_bind_qp(struct rdma_counter *counter, SHCA_AND_PORT(struct ib_qp *ibqp));
+int shca_counter_unbind_qp(SHCA_AND_PORT(struct ib_qp *ibqp));
 int shca_counter_dealloc(struct rdma_counter *counter);
 struct rdma_hw_stats *shca_counter_alloc_stats(struct rdma_counter *counter);
 int shca_counter_update_stats(struct rdma_counter *counter);
