@@ -44,9 +44,14 @@ class Scsi(App):
         disk, = hosts.eventually(disks, "the disk")
         fio.check_storage(self, disk, BACKING)
 
-    def log_out(self, command):
+    def log_out(self, initiator, command):
+        """The disk goes before the connection, and a target that stops between them is logged."""
+        def connected():
+            return f"[{initiator}]" in self.client.run("rdma resource show cm_id")
+
+        self.assertTrue(connected())
         self.client.run(command)
-        hosts.eventually(lambda: not disks(), "the disk to go")
+        hosts.eventually(lambda: not disks() and not connected(), "the disk and connection to go")
 
 
 class Srp(Scsi):
@@ -66,7 +71,7 @@ class Srp(Scsi):
         self.client.run(f"modprobe ib_srp && echo id_ext={guid},ioc_guid={guid},"
                         f"dest={self.server.addresses[4]}:{self.PORT} "
                         f"> /sys/class/infiniband_srp/srp-{self.client.device}-1/add_target")
-        self.addCleanup(self.log_out, "echo 1 | tee /sys/class/srp_remote_ports/*/delete")
+        self.addCleanup(self.log_out, "ib_srp", "echo 1 | tee /sys/class/srp_remote_ports/*/delete")
         self.check_disk()
 
 
@@ -89,5 +94,5 @@ class Iser(Scsi):
                     "grep -q ISCSIADM /proc/net/unix")
         node = f"iscsiadm -m node -T {self.TARGET} -p {portal} -I iser"
         self.client.run(f"{node} -o new && {node} --login")
-        self.addCleanup(self.log_out, f"{node} --logout && {node} -o delete")
+        self.addCleanup(self.log_out, "ib_iser", f"{node} --logout && {node} -o delete")
         self.check_disk()
