@@ -94,10 +94,15 @@ class Stream:
             job.finish()
 
     def times_out(self):
-        eventually(lambda: any(job.status for job in self.jobs), "the stream to fail")
-        text = "".join(job.text for job in self.jobs)
-        if "transport retry counter exceeded" not in text:
-            raise AssertionError(text)
+        """The side that only loses its peer can be the first that is seen to end."""
+        def timed_out():
+            return any(job.status and "transport retry counter exceeded" in job.text
+                       for job in self.jobs)
+
+        eventually(lambda: timed_out() or all(job.status is not None for job in self.jobs),
+                   "the stream to fail")
+        if not timed_out():
+            raise AssertionError("".join(job.text for job in self.jobs))
 
 
 class Lab(case.Case):
