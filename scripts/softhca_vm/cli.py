@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 from typing import NoReturn
 
-from . import build, layer, own_kernel, qemu, tree
+from . import build, debug_kernel, layer, own_kernel, qemu, tree
 from .guest import NICS, Guest, Plan
 from .report import EXIT_FAILURE, Failure, say
 from .session import Session
@@ -21,15 +21,14 @@ COMMAND_SECONDS = 3600
 SHELL_SECONDS = 12 * 3600
 # More would need an IOMMU in the guest.
 MOST_CPUS = 255
+NAMED_KERNELS = [*tree.KERNELS, debug_kernel.NAME]
 
 
 def kernel_choice(text: str) -> str | Path:
-    """One of Debian's series, or a build directory."""
-    choices = f"choose {' or '.join(tree.KERNELS)}, or name a kernel's build directory"
-    if text in tree.KERNELS:
+    """One that we know by name, or a build directory."""
+    choices = f"choose one of {', '.join(NAMED_KERNELS)}, or name a kernel's build directory"
+    if text in NAMED_KERNELS:
         return text
-    if text == "debug":
-        raise argparse.ArgumentTypeError(f"there is no debug kernel in this version; {choices}")
     if not os.path.isdir(text):
         raise argparse.ArgumentTypeError(f"{text!r} is not a kernel; {choices}")
     return Path(text).resolve()
@@ -81,9 +80,10 @@ def parse(words: list[str]) -> argparse.Namespace:
         epilog="The exit status is COMMAND's; or 124 after a timeout; or 125 if the guest's "
                "kernel reported trouble or the runner failed. See Documentation/guest.md.")
     add = parser.add_argument
-    kernels = "|".join([*tree.KERNELS, "DIR"])
+    kernels = "|".join([*NAMED_KERNELS, "DIR"])
     add("--kernel", type=kernel_choice, metavar=kernels, default=tree.KERNELS[-1],
-        help="the guest's Linux: Debian's, or your own build (default: %(default)s)")
+        help="the guest's Linux: Debian's, one with KASAN and lockdep, or your own build "
+             "(default: %(default)s)")
     add("--driver", choices=list(build.MODULES), default="softhca",
         help="softhca, its drop-in for rxe, the kernel's own rxe, or no device and nothing "
              "of this checkout (default: %(default)s)")
@@ -131,6 +131,8 @@ def become(toolbox: Toolbox, argv: list[str]) -> NoReturn:
 
 def find_kernel(debian: tree.Tree, choice: str | Path, driver: str,
                 args: argparse.Namespace) -> tree.Kernel:
+    if choice == debug_kernel.NAME:
+        return debug_kernel.ensure(debian)
     if isinstance(choice, str):
         return debian.kernel(choice)
     kernel = own_kernel.load(choice)

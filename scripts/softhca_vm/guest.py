@@ -40,7 +40,7 @@ class Plan:
         own, other = self.index + 1, 2 - self.index
         variables = {
             "HOSTNAME": NAMES[self.index],
-            "KERNEL": self.kernel.series,
+            "KERNEL": self.kernel.label,
             "DRIVER": self.driver,
             "ACCEL": self.accelerator,
             "NETDEV": "eth0",
@@ -60,13 +60,15 @@ def script(lines: list[str]) -> initrd.Entry:
 
 def boot_files(toolbox: Toolbox, plan: Plan, shares: list[Path]) -> initrd.Files:
     environment = toolbox.common_environment() | plan.environment()
+    command, epilogue = shlex.join(plan.argv), plan.kernel.epilogue
     private = {
         "environment": script([f"export {name}={shlex.quote(value)}"
                                for name, value in environment.items()]),
         "setup": initrd.regular((PACKAGE / "setup.sh").read_bytes()),
         "command": script([". /run/softhca/environment",
                            f"cd {shlex.quote(str(toolbox.cwd))} || exit 125",
-                           f"exec {shlex.join(plan.argv)}"]),
+                           *([f"(exec {command})", "status=$?", *epilogue, "exit $status"]
+                             if epilogue else [f"exec {command}"])]),
         **{f"softhca_vm/{name}": initrd.regular((PACKAGE / name).read_bytes())
            for name in ("__init__.py", "protocol.py", "agent.py")},
     }

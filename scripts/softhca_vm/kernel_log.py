@@ -11,6 +11,8 @@ TROUBLE = re.compile("|".join([
     r"\bKernel panic\b",
     r"\bgeneral protection fault[,:]",  # with a space, it is a user's program that faulted
     r"\bUBSAN: ",
+    r"\bkmemleak: (\d+ new suspected|Kernel memory leak detector disabled)",
+    r"\bINFO: trying to register non-static key",
     r"\bINFO: rcu_\w+ (self-)?detected (expedited )?stall",
     r"\bINFO: task .* blocked ",
     r"\bhard LOCKUP\b",

@@ -50,6 +50,7 @@ def escape(value: str | Path) -> str:
 def start(toolbox: Toolbox, kernel: Kernel, accelerator: str, memory: int, cpus: int,
           files: initrd.Files, devices: list[str], fds: list[int]) -> subprocess.Popen[bytes]:
     """Boot. The guest's console and QEMU's own complaints come out of the process's stdout."""
+    arguments = KERNEL_ARGUMENTS + kernel.arguments + clock_arguments(accelerator)
     archive = os.memfd_create("initrd")
     try:
         write_all(archive, initrd.pack(files))
@@ -58,7 +59,7 @@ def start(toolbox: Toolbox, kernel: Kernel, accelerator: str, memory: int, cpus:
                 *ACCELERATORS[accelerator], "-smp", str(cpus), "-m", f"{memory}M",
                 "-serial", "stdio", "-kernel", kernel.image,
                 "-initrd", f"/proc/self/fd/{archive}",
-                "-append", " ".join(KERNEL_ARGUMENTS + clock_arguments(accelerator)), *devices]
+                "-append", " ".join(arguments), *devices]
         # In a group of its own, so that Ctrl-C reaches only the runner.
         return subprocess.Popen(tethered(toolbox.command(argv)), env=toolbox.environment(),
                                 stdin=subprocess.DEVNULL, stdout=subprocess.PIPE,

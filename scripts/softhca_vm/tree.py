@@ -45,6 +45,21 @@ class Kernel:
         return self.series
 
     @property
+    def label(self) -> str:
+        """What a guest's programs know it by."""
+        return self.series
+
+    @property
+    def arguments(self) -> list[str]:
+        """For its command line."""
+        return []
+
+    @property
+    def epilogue(self) -> list[str]:
+        """Shell commands for after the user's, which make it log what it has found."""
+        return []
+
+    @property
     def image(self) -> str:
         return f"/boot/vmlinuz-{self.release}"
 

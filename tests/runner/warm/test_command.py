@@ -98,7 +98,7 @@ class Command(vm.Case):
         self.assertEqual((cwd / "out").read_text(), "in")
 
     def test_bad_usage_is_explained(self):
-        for args, message in ((["--kernel", "debug"], b"no debug kernel"),
+        for args, message in ((["--kernel", "5.4"], b"6.12, 7.3, debug"),
                               (["--timeout", "0"], b"positive number"),
                               (["--memory", "lots"], b"such as 4G"),
                               (["--peer-driver", "rxe"], b"need --peer"),
