@@ -369,12 +369,26 @@ TEST_ON_BOTH_LINKS(responder_of_ud_wants_its_qkey_and_room_for_the_grh)
 	pair_check_copied(SHCA_GRH_LEN, 8);
 }
 
-TEST(responder_of_qp1_keeps_its_receive_when_a_datagram_is_too_long)
+static void send_to_qp1(u8 version, u32 len)
+{
+	struct shca_pkt pkt = tap_packet(b, SHCA_SEND, SHCA_ONLY, 0, len);
+	u8 payload[SHCA_MAD_LEN + 1] = { version };
+
+	rig_receive(rig_forge(&pkt, payload));
+	env_run_for(0);
+}
+
+TEST(responder_of_qp1_keeps_its_receive_for_a_mad)
 {
 	start(SHCA_UD);
 	b->qp.qpn = SHCA_GSI_QPN;
-	pair_post_recv(9, SHCA_GRH_LEN + 256);
-	request(SHCA_SEND, SHCA_ONLY, 0, 257);
-	request(SHCA_SEND, SHCA_ONLY, 0, 256);
+	pair_post_recv(9, SHCA_GRH_LEN + SHCA_MAD_LEN);
+	send_to_qp1(SHCA_MAD_BASE_VERSION, 0);
+	send_to_qp1(SHCA_MAD_BASE_VERSION, SHCA_MAD_LEN - 1);
+	send_to_qp1(SHCA_MAD_BASE_VERSION, SHCA_MAD_LEN + 1);
+	send_to_qp1(SHCA_MAD_BASE_VERSION + 1, SHCA_MAD_LEN);
+	EXPECT_NO_WC(b->recv_cq);
+	CHECK_EQ(rig_count(b->node, SHCA_RX_MALFORMED), 4);
+	send_to_qp1(SHCA_MAD_BASE_VERSION, SHCA_MAD_LEN);
 	EXPECT_WC(b->recv_cq, 9, IB_WC_SUCCESS);
 }

@@ -11,7 +11,7 @@ CFLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE
 .PHONY: all
 .DELETE_ON_ERROR:
 
-all: $(O)/exchange $(O)/holder $(O)/multicast $(O)/rds $(O)/stranger $(O)/survivor
+all: $(addprefix $(O)/,exchange flood holder multicast rds stranger survivor)
 
 $(O)/exchange: plan.c plan.h
 

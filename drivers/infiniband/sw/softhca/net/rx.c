@@ -63,19 +63,26 @@ static void receive_multicast(const struct net *net, struct sk_buff *skb,
 	}
 }
 
+/* Only its IP header is read, which the stack has checked. */
 static void drop_unparsed(const struct net *net, struct sk_buff *skb, enum shca_counter counter,
-			  const struct shca_frame *frame, u32 count)
+			  u32 count)
 {
-	struct shca_route route = {};
 	const struct shca_gid *gid;
+	struct in6_addr from, to;
 
-	shca_ip_parse(frame->data, frame->len, &route);
-	gid = shca_gid_find(net->net_cookie, route.dgid, skb->skb_iif, NULL);
+	if (shca_ip_is_v4(skb_network_header(skb))) {
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->saddr, &from);
+		ipv6_addr_set_v4mapped(ip_hdr(skb)->daddr, &to);
+	} else {
+		from = ipv6_hdr(skb)->saddr;
+		to = ipv6_hdr(skb)->daddr;
+	}
+	gid = shca_gid_find(net->net_cookie, to.s6_addr, skb->skb_iif, NULL);
 	if (!gid)
 		return;
 	shca_count_many(&gid->port->hca, counter, count);
 	if (counter == SHCA_RX_MALFORMED)
-		shca_explain_stray(&gid->port->hca, "a packet from %pI6c has %s", route.sgid,
+		shca_explain_stray(&gid->port->hca, "a packet from %pI6c has %s", &from,
 				   "bad headers, a bad length or another P_Key");
 	else
 		shca_explain_stray(&gid->port->hca, "there was no memory for a packet");
@@ -91,11 +98,12 @@ static void receive(const struct net *net, struct sk_buff *skb)
 	struct shca_qp *qp;
 
 	while (!shca_pkt_parse(frame, &route, &pkt)) {
-		drop_unparsed(net, skb, SHCA_RX_MALFORMED, frame, 1);
+		drop_unparsed(net, skb, SHCA_RX_MALFORMED, 1);
 		if (!shca_batch_next(frame))
 			goto drop;
 	}
-	if (pkt.dest_qpn == SHCA_MULTICAST_QPN && pkt.service == SHCA_UD) {
+	if (pkt.dest_qpn == SHCA_MULTICAST_QPN && pkt.service == SHCA_UD &&
+	    rdma_is_multicast_addr((struct in6_addr *)route.dgid)) {
 		receive_multicast(net, skb, &pkt);
 		goto drop;
 	}
@@ -138,7 +146,10 @@ static struct shca_frame whole_datagram(const struct sk_buff *skb)
 /* The socket's encap_rcv. skb->data is at the UDP header. */
 int shca_wire_receive(struct sock *sk, struct sk_buff *skb)
 {
-	if (skb->len > SHCA_MAX_MTU + SHCA_MAX_OVERHEAD || !linearize(skb)) {
+	bool too_long = skb->len > SHCA_MAX_MTU + SHCA_MAX_OVERHEAD;
+
+	if (too_long || !linearize(skb)) {
+		drop_unparsed(sock_net(sk), skb, too_long ? SHCA_RX_MALFORMED : SHCA_RX_DROPPED, 1);
 		kfree_skb(skb);
 		return 0;
 	}
@@ -186,7 +197,7 @@ unsigned int shca_wire_receive_batch(void *unused, struct sk_buff *skb,
 		struct sk_buff *part = skb_clone(skb, GFP_ATOMIC | __GFP_NOWARN);
 
 		if (!part) {
-			drop_unparsed(state->net, skb, SHCA_RX_DROPPED, &frame, frame.more + 1);
+			drop_unparsed(state->net, skb, SHCA_RX_DROPPED, frame.more + 1);
 			continue;
 		}
 		*shca_skb_cb(part) = (struct shca_skb_cb) { .frame = frame };

@@ -60,18 +60,29 @@ bool shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct 
 	return true;
 }
 
+/* ib_core would take a short one for whole, and logs each of another version, with no limit. */
+static bool is_mad(const struct shca_pkt *pkt, const u8 *payload)
+{
+	return pkt->len == SHCA_MAD_LEN && payload[0] == SHCA_MAD_BASE_VERSION;
+}
+
 /* Whether the current packet of @frame is well formed and for @qp. If not, it is counted. */
 bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct shca_route *route,
 		   struct shca_pkt *pkt, struct shca_cursor *payload)
 {
 	*payload = shca_cursor_plain(shca_pkt_parse(frame, route, pkt), 0);
-	if (payload->buf && shca_qp_accepts(qp, pkt))
-		return true;
-	shca_qp_count(qp, payload->buf ? SHCA_RX_DROPPED : SHCA_RX_MALFORMED);
-	if (payload->buf)
-		shca_explain_stranger(qp, pkt);
-	else
+	if (!payload->buf) {
+		shca_qp_count(qp, SHCA_RX_MALFORMED);
 		shca_explain_drop(qp, "a packet has bad headers or a bad length");
+	} else if (!shca_qp_accepts(qp, pkt)) {
+		shca_qp_count(qp, SHCA_RX_DROPPED);
+		shca_explain_stranger(qp, pkt);
+	} else if (qp->qpn == SHCA_GSI_QPN && !is_mad(pkt, payload->buf)) {
+		shca_qp_count(qp, SHCA_RX_MALFORMED);
+		shca_explain_drop(qp, "a datagram of %u bytes for QP1 is no MAD", pkt->len);
+	} else {
+		return true;
+	}
 	return false;
 }
 

@@ -219,6 +219,7 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 
 	/* A duplicate, or the answer to nothing that we sent. */
 	if (!shca_requester_active(qp) || ahead >= req->unsent_psn - req->unacked_psn) {
+		shca_qp_count_many(qp, SHCA_STALE_RESPONSES, run->npkts);
 		shca_explain_stale(qp, run);
 		return;
 	}

@@ -46,6 +46,7 @@ static const struct rdma_stat_desc names[SHCA_COUNTERS] = {
 	[SHCA_INJECTED_PORT_DOWNS].name = "injected_port_downs",
 	[SHCA_STRICT_REPORTS].name = "strict_reports",
 	[SHCA_CAPTURE_MISSED].name = "capture_missed",
+	[SHCA_STALE_RESPONSES].name = "stale_responses",
 };
 
 /* They are cheap to read, so sysfs need not serve old values. */

@@ -12,6 +12,8 @@
 #define SHCA_QPN_MASK		0xffffffU
 #define SHCA_SRQN_MASK		0xffffffU
 #define SHCA_GSI_QPN		1
+#define SHCA_MAD_LEN		256
+#define SHCA_MAD_BASE_VERSION	1
 #define SHCA_MULTICAST_QPN	0xffffffU
 #define SHCA_DEFAULT_PKEY	0xffff
 #define SHCA_NO_VLAN		0xffff

@@ -1,0 +1,110 @@
+# SPDX-License-Identifier: GPL-2.0
+"""The peer floods this guest with junk, while two connections between them move verified data."""
+
+import json
+import os
+import sys
+import time
+from pathlib import Path
+
+import case
+import hosts
+from case import PROGRAMS
+
+PACKETS = int(os.environ.get("FLOOD_PACKETS", 40000))
+FIRST_PSN = 2**21
+STOP = Path("/tmp/stop-exchanging")
+# Of slab objects: each packet that waits is at least one, and each MAD two.
+MOST_GROWTH = 20000
+MOST_LOG_LINES = 5
+
+# What each kind of junk.py is counted as, unless it finds its QP's inbox full.
+COUNTERS = {"malformed": "rx_malformed", "unwanted": "rx_dropped", "corrupt": "rx_icrc_errors",
+            "stale_requests": "duplicate_request", "stale_responses": "stale_responses",
+            "early_requests": "out_of_sequence", "no_mads": "rx_malformed", "mads": "rcvd_pkts"}
+
+
+def slab_objects():
+    """In the caches that a waiting packet or MAD takes from."""
+    total = 0
+    for name in ("skbuff_head_cache", "kmalloc-512", "kmalloc-1k"):
+        # This empties KASAN's quarantine too.
+        Path(f"/sys/kernel/slab/{name}/shrink").write_text("1")
+        total += int(Path(f"/sys/kernel/slab/{name}/objects").read_text().split()[0])
+    return total
+
+
+def log_lines(kmsg):
+    lines = []
+    while True:
+        try:
+            lines.append(os.read(kmsg, 8192))
+        except BlockingIOError:
+            return lines
+
+
+class Floods(case.Case):
+    @classmethod
+    def setUpClass(cls):
+        cls.server = hosts.peer()
+
+    def connect(self, version):
+        """Returns both ends of a connection that is at work, and the number of our QP."""
+        jobs = self.start_pair(
+            lambda host, port, server: f"{PROGRAMS}/exchange -d {host.device} -p {port} -l 4096 "
+            f"-a {host.addresses[version]} -P {FIRST_PSN} -T 18 -u {STOP} {server or ''}", version)
+        jobs[0].expect(r"\.")
+        qps = json.loads(self.client.run("rdma -j resource show qp type RC"))
+        return jobs, max(qps, key=lambda qp: qp["pid"])["lqpn"]
+
+    def flood(self, kind, version, qpn):
+        """Returns the most slab objects that it tied up."""
+        ours, theirs = self.client.addresses[version], self.server.addresses[version]
+        before, most = slab_objects(), 0
+        with self.server.start(f"python3 -S $SOFTHCA_SRC/tests/system/junk.py {kind} {theirs} "
+                               f"{ours} {qpn} {FIRST_PSN} | {PROGRAMS}/flood {ours} "
+                               f"{PACKETS}") as job:
+            job.expect("flooding")
+            start = time.monotonic()
+            while job.status is None:
+                job.read(0.25)
+                most = max(most, slab_objects() - before)
+            job.finish()
+        print(f"{kind}: {PACKETS / (time.monotonic() - start):.0f} packets/s, "
+              f"at most {most} objects more", file=sys.stderr)
+        return most
+
+    def check(self, kind, version):
+        STOP.unlink(missing_ok=True)
+        kmsg = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        self.addCleanup(os.close, kmsg)
+        (bystander, _), (target, qpn) = self.connect(version), self.connect(version)
+        os.lseek(kmsg, 0, os.SEEK_END)
+        before = self.client.counters()
+
+        def counted(*names):
+            now = self.client.counters()
+            return sum(now[name] - before[name] for name in set(names))
+
+        self.assertLess(self.flood(kind, version, qpn), MOST_GROWTH)
+        hosts.eventually(lambda: counted(COUNTERS[kind], "rx_dropped") >= PACKETS, "every count")
+        self.assertGreater(counted(COUNTERS[kind]), PACKETS // 100)
+        if kind == "malformed":
+            self.assertEqual(counted("rx_malformed"), PACKETS)
+        self.assertLessEqual(len(lines := log_lines(kmsg)), MOST_LOG_LINES, lines[:20])
+
+        STOP.touch()
+        for job in (*bystander, *target):
+            self.assertRegex(job.finish(), r"verified \d+ requests")
+
+    @case.for_each(**{kind: (kind, 4 + index % 2 * 2) for index, kind in enumerate(COUNTERS)})
+    def test_flood_of(self, kind, version):
+        self.check(kind, version)
+
+    def test_connections_can_be_made_after_a_flood_of_mads(self):
+        self.flood("mads", 4, 0)
+        client, _ = self.run_pair(
+            lambda host, port, server: f"rping {'-c -v' if server else '-s'} -V -C 3 -p {port} "
+            f"-a {self.server.addresses[4]}", 4,
+            lambda port: f"rdma resource show cm_id | grep -q 'LISTEN.*:{port} '")
+        self.assertEqual(client.count("ping data"), 3, client)
