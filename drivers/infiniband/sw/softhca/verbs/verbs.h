@@ -194,13 +194,6 @@ int shca_create_ah(struct ib_ah *ibah, struct rdma_ah_init_attr *init, struct ib
 int shca_destroy_ah(struct ib_ah *ibah, u32 flags);
 
 /* context.c */
-int shca_udata_check(struct ib_udata *udata, size_t known_in, size_t min_out);
-int shca_udata_command(struct ib_udata *udata, void *cmd, size_t known_in, size_t min_out);
-int shca_udata_respond(struct ib_udata *udata, const void *resp, size_t size);
-struct shca_ringmem *shca_ring_create(struct ib_udata *udata, struct shca_account *account,
-				      const struct softhca_ring_buffer *buffer,
-				      struct shca_ring *ring, u32 entries, size_t entry_size,
-				      enum shca_limit limit);
 int shca_alloc_ucontext(struct ib_ucontext *ibctx, struct ib_udata *udata);
 int shca_query_ucontext(struct ib_ucontext *ibctx, struct uverbs_attr_bundle *attrs);
 void shca_dealloc_ucontext(struct ib_ucontext *ibctx);
@@ -355,8 +348,20 @@ static inline u32 shca_lateness(struct ib_device *ibdev, bool user)
 	return user ? READ_ONCE(to_device(ibdev)->strictness.late_us) * NSEC_PER_USEC : 0;
 }
 
+/* sysfs.c */
+extern const struct attribute_group shca_device_group;
+
 /* ticket.c */
 extern const struct uapi_definition shca_ticket_defs[];
+
+/* udata.c */
+int shca_udata_check(struct ib_udata *udata, size_t known_in, size_t min_out);
+int shca_udata_command(struct ib_udata *udata, void *cmd, size_t known_in, size_t min_out);
+int shca_udata_respond(struct ib_udata *udata, const void *resp, size_t size);
+struct shca_ringmem *shca_ring_create(struct ib_udata *udata, struct shca_account *account,
+				      const struct softhca_ring_buffer *buffer,
+				      struct shca_ring *ring, u32 entries, size_t entry_size,
+				      enum shca_limit limit);
 
 /* xrc.c */
 int shca_alloc_xrcd(struct ib_xrcd *ibxrcd, struct ib_udata *udata);
