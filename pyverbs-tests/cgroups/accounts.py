@@ -109,12 +109,13 @@ class Cgroup:
 
     def reclaim(self):
         """Drops its caches, and what each CPU has charged in advance."""
-        # An idle CPU holds on to the last address space that it ran, even a dead one.
+        # An idle CPU holds on to the last address space that it ran, even a dead one. And the
+        # write waits only for the CPU that it runs on to give back what it has in advance.
         cpus = os.sched_getaffinity(0)
         for cpu in cpus:
             os.sched_setaffinity(0, {cpu})
+            self.write("memory.high", 0)
         os.sched_setaffinity(0, cpus)
-        self.write("memory.high", 0)
         self.write("memory.high", "max")
 
     def memory(self):

@@ -4,6 +4,9 @@
 import json
 
 LOSS = "loss 5% delay 2ms reorder 25% 50%"
+# With these, LOSS strikes within the first ten frames. Batches can make do with so few frames that
+# chance alone would now and then spare them all.
+SEEDS = (1, 22)
 
 
 def qdisc_statistics(host, netdev, kind):
@@ -14,11 +17,11 @@ def qdisc_statistics(host, netdev, kind):
 class Netem:
     def spoil(self, how):
         """Spoil UDP alone, in both directions, and so neither ARP nor the test's own TCP."""
-        for host in (self.client, self.server):
+        for host, seed in zip((self.client, self.server), SEEDS):
             udp = f"filter add dev {host.netdev} parent 1: protocol"
             host.run(f"""tc -batch - <<END
                 qdisc add dev {host.netdev} root handle 1: prio priomap {"1 " * 16}
-                qdisc add dev {host.netdev} parent 1:3 handle 30: netem limit 10000 {how}
+                qdisc add dev {host.netdev} parent 1:3 handle 30: netem limit 10000 {how} seed {seed}
                 {udp} ip prio 1 u32 match ip protocol 17 0xff flowid 1:3
                 {udp} ipv6 prio 2 u32 match ip6 protocol 17 0xff flowid 1:3\nEND""")
             self.addCleanup(host.run, f"tc qdisc delete dev {host.netdev} root")
