@@ -5,15 +5,19 @@
 #include "compat.h"
 #include "host/tenant.h"
 
-/* The open ones, by their device's index. Its lock too keeps ledger->ibdev alive. */
-static DEFINE_XARRAY(ledgers);
+/* The open ones, and a reserved place for the others. Its lock too keeps ledger->ibdev alive. */
+static DEFINE_XARRAY_ALLOC(ledgers);
+static u32 next_index;
 
 struct shca_ledger *shca_ledger_create(void)
 {
 	struct shca_ledger *ledger = kzalloc_obj(*ledger, GFP_KERNEL);
 
-	if (!ledger)
+	if (!ledger || xa_alloc_cyclic(&ledgers, &ledger->index, NULL, xa_limit_31b, &next_index,
+				       GFP_KERNEL) < 0) {
+		kfree(ledger);
 		return NULL;
+	}
 	kref_init(&ledger->ref);
 	spin_lock_init(&ledger->lock);
 	mutex_init(&ledger->device_lock);
@@ -38,6 +42,7 @@ void shca_ledger_abandon(struct shca_ledger *ledger)
 
 	while ((tenant = shca_tenant_next(ledger, tenant)))
 		shca_tenant_set_limit(tenant, SHCA_NO_LIMIT);
+	xa_erase(&ledgers, ledger->index);
 	shca_ledger_put(ledger);
 }
 
@@ -95,17 +100,13 @@ void shca_rdma_uncharge(struct shca_ledger *ledger, struct shca_rdma_charge *cha
 		settle(ledger, charge);
 }
 
-int shca_ledger_open(struct shca_ledger *ledger, struct ib_device *ibdev)
+/* It can't fail, since ib_core would keep a device whose client has. */
+void shca_ledger_open(struct shca_ledger *ledger, struct ib_device *ibdev)
 {
-	int err;
-
 	guard(mutex)(&ledger->device_lock);
 
 	ledger->ibdev = ibdev;
-	err = xa_insert(&ledgers, ibdev->index, ledger, GFP_KERNEL);
-	if (err)
-		ledger->ibdev = NULL;
-	return err;
+	xa_store(&ledgers, ledger->index, ledger, GFP_KERNEL);
 }
 
 /* The rdma cgroup is about to forget the device, so what outlives that is uncharged now. */
@@ -115,7 +116,7 @@ void shca_ledger_close(struct shca_ledger *ledger)
 
 	guard(mutex)(&ledger->device_lock);
 
-	xa_erase(&ledgers, ledger->ibdev->index);
+	xa_store(&ledgers, ledger->index, NULL, GFP_KERNEL);	/* it stays reserved */
 	list_for_each_entry_safe(charge, next, &ledger->rdma_charges, node)
 		settle(ledger, charge);
 	ledger->ibdev = NULL;

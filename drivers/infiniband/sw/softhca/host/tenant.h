@@ -26,6 +26,7 @@ struct shca_ledger {
 	spinlock_t lock;		/* both trees, and what their nodes say is under it */
 	struct rb_root tenants;
 	struct rb_root accounts;
+	u32 index;
 
 	struct mutex device_lock;	/* the next two */
 	struct ib_device *ibdev;	/* while it is open to user space */
@@ -63,7 +64,7 @@ struct shca_rdma_charge {
 struct shca_ledger *shca_ledger_create(void);
 void shca_ledger_put(struct shca_ledger *ledger);
 void shca_ledger_abandon(struct shca_ledger *ledger);
-int shca_ledger_open(struct shca_ledger *ledger, struct ib_device *ibdev);
+void shca_ledger_open(struct shca_ledger *ledger, struct ib_device *ibdev);
 void shca_ledger_close(struct shca_ledger *ledger);
 struct shca_ledger *shca_ledger_next(unsigned long *index, char name[IB_DEVICE_NAME_MAX]);
 int shca_rdma_charge(struct shca_ledger *ledger, struct shca_rdma_charge *charge);

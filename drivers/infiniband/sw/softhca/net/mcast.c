@@ -42,6 +42,19 @@ static struct shca_mcast_member *find(struct shca_port *port, struct shca_qp *qp
 	return found;
 }
 
+/* ip_mc_inc_group() doesn't say when it has found no memory. */
+static int join_ipv4_group(struct in_device *in_dev, __be32 group)
+{
+	const struct ip_mc_list *joined;
+
+	ip_mc_inc_group(in_dev, group);
+	for (joined = rtnl_dereference(in_dev->mc_list); joined;
+	     joined = rtnl_dereference(joined->next_rcu))
+		if (joined->multiaddr == group)
+			return 0;
+	return -ENOMEM;
+}
+
 static int join_ip_group(struct shca_port *port, const struct in6_addr *group)
 {
 	struct in_device *in_dev = __in_dev_get_rtnl(port->ndev);
@@ -51,10 +64,7 @@ static int join_ip_group(struct shca_port *port, const struct in6_addr *group)
 	if (!ipv6_addr_v4mapped(group))
 		return IS_ENABLED(CONFIG_IPV6) && port->has_ipv6 ?
 		       ipv6_dev_mc_inc(port->ndev, group) : -EAFNOSUPPORT;
-	if (!in_dev)
-		return -EAFNOSUPPORT;
-	ip_mc_inc_group(in_dev, group->s6_addr32[3]);
-	return 0;
+	return in_dev ? join_ipv4_group(in_dev, group->s6_addr32[3]) : -EAFNOSUPPORT;
 }
 
 /* An interface that has left its namespace has dropped its groups by itself. */

@@ -211,13 +211,9 @@ EXPORT_SYMBOL_GPL(shca_device_add);
 
 static int client_add(struct ib_device *ibdev)
 {
-	int err;
-
 	if (ibdev->ops.owner != THIS_MODULE)
 		return -EOPNOTSUPP;
-	err = shca_ledger_open(to_device(ibdev)->ledger, ibdev);
-	if (err)
-		return err;
+	shca_ledger_open(to_device(ibdev)->ledger, ibdev);
 	shca_orphans_add_home(to_device(ibdev));
 	shca_journal_clear(ibdev->name);
 	shca_capture_offer(&to_device(ibdev)->port.hca);
