@@ -244,10 +244,12 @@ TEST(responder_starts_a_stalled_read_again_where_it_is_asked_to)
 	tap_refuse(3, 1);
 	request(SHCA_READ, SHCA_ONLY, PSN(0), 5 * PAIR_MTU);
 	expect_responses(0, 3);
+	request(SHCA_WRITE, SHCA_ONLY, PSN(5), 8);
 	request(SHCA_READ, SHCA_ONLY, PSN(1), 4 * PAIR_MTU);
 	expect_responses(1, 5);
 	env_run();
 	EXPECT_SILENCE();
+	CHECK_EQ(rig_count(b->node, SHCA_RX_DROPPED), 1);
 }
 
 /* The requester ignores the READ's data until it has this answer, and its retries run out. */

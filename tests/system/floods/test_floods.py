@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The peer floods this guest with junk, while two connections between them move verified data."""
 
+import contextlib
 import json
 import os
 import sys
@@ -14,8 +15,8 @@ from case import PROGRAMS
 PACKETS = int(os.environ.get("FLOOD_PACKETS", 40000))
 FIRST_PSN = 2**21
 STOP = Path("/tmp/stop-exchanging")
-# Of slab objects: each packet that waits is at least one, and each MAD two.
-MOST_GROWTH = 20000
+# Of slab objects, of which each packet that waits is one or two. A QP's inboxes hold 6,144.
+MOST_GROWTH = 15000
 MOST_LOG_LINES = 5
 
 # What each kind of junk.py is counted as, unless it finds its QP's inbox full.
@@ -86,8 +87,16 @@ class Floods(case.Case):
             now = self.client.counters()
             return sum(now[name] - before[name] for name in set(names))
 
-        self.assertLess(self.flood(kind, version, qpn), MOST_GROWTH)
-        hosts.eventually(lambda: counted(COUNTERS[kind], "rx_dropped") >= PACKETS, "every count")
+        objects = slab_objects()
+        most = self.flood(kind, version, qpn)
+        # ib_cm queues MADs without a bound, and has to give them back.
+        if kind != "mads":
+            self.assertLess(most, MOST_GROWTH)
+        hosts.eventually(lambda: slab_objects() - objects < MOST_GROWTH // 5, "memory to return")
+        with contextlib.suppress(AssertionError):
+            hosts.eventually(lambda: counted(COUNTERS[kind], "rx_dropped") >= PACKETS, "counts", 30)
+        self.assertGreaterEqual(counted(COUNTERS[kind], "rx_dropped"), PACKETS,
+                                (before, self.client.counters(), *map(str, target)))
         self.assertGreater(counted(COUNTERS[kind]), PACKETS // 100)
         if kind == "malformed":
             self.assertEqual(counted("rx_malformed"), PACKETS)

@@ -72,6 +72,20 @@ static void drop_held(struct shca_responder *resp)
 	resp->held_count = 0;
 }
 
+/* The requester has gone back, so what we hold will come again. */
+static void drop_overtaken(struct shca_qp *qp)
+{
+	struct shca_responder *resp = &qp->responder;
+	struct shca_frame *frame;
+
+	list_for_each_entry(frame, &resp->held, node)
+		shca_qp_count_many(qp, SHCA_RX_DROPPED, frame->more + 1);
+	if (resp->held_count)
+		shca_explain_drop(qp, "%u frames waited behind a READ that is being repeated",
+				  resp->held_count);
+	drop_held(resp);
+}
+
 /* The requester has missed a response, and ignores all others until it has that one. */
 static bool overtakes_reply(const struct shca_qp *qp, const struct shca_pkt *pkt)
 {
@@ -122,9 +136,8 @@ static bool take_request(struct shca_qp *qp, struct shca_frame *frame)
 	    shca_respond(qp, &pkt, &payload, &reply, &resp->engine)) {
 		resp->reply = reply;
 		resp->replying = true;
-		/* It has gone back, so what we hold will come again. */
 		if (behind_reply)
-			drop_held(resp);
+			drop_overtaken(qp);
 	}
 	if (!waits_for_page(resp))
 		return true;
