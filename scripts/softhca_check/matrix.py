@@ -4,6 +4,7 @@
 import shlex
 from dataclasses import dataclass
 
+from softhca_vm.debug_kernel import NAME as DEBUG
 from softhca_vm.tree import KERNELS
 
 VM = "scripts/softhca-vm"
@@ -12,6 +13,7 @@ CGROUPS = "pyverbs-tests/run cgroups"
 BENCH = "pyverbs-tests/run bench"
 UNDER_FAULTS = "upstream --faults 'drop=1% duplicate=1% reorder=1% type=rc'"
 NETWORKS = "tests/system/run networks"
+FLOODS = "tests/system/run floods"
 SOME_NETWORKS = ("Exclusive.test_traffic", "Shared.test_stranger_is", "loses_nothing_ipv4",
                  "Shared.test_under_traffic_nic", "real_nic_have_devices_on_macvlan", "vlan_names")
 OLDEST, NEWEST = KERNELS[0], KERNELS[-1]

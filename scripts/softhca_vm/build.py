@@ -86,7 +86,7 @@ class Builder:
         out = self.toolbox.build / name
         with cache.locked(out):
             mirror_sources(out)
-            self.make(f"the module for Linux {kernel.series}", name,
+            self.make(f"the module for Linux {kernel.label}", name,
                       ["-C", kernel.headers, f"M={BUILD / name}", "modules"])
             files = {}
             for module in wanted:

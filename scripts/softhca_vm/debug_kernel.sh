@@ -12,4 +12,4 @@ if grep '^CONFIG_' "$config" | grep -vxFf .config; then
 	exit 1
 fi
 # KVM is configured only for what it selects, and need not be compiled.
-make -s -j"$(nproc)" CONFIG_KVM= bzImage modules
+make -s -j"$(nproc)" --jobserver-style=pipe CONFIG_KVM= bzImage modules

@@ -39,7 +39,8 @@ static bool is_deserted(struct task_struct *task)
 	struct task_struct *each;
 
 	guard(rcu)();
-	for_each_thread(task, each)
+	/* Under CONFIG_PROVE_RCU_LIST, for_each_thread() names a lock that isn't exported. */
+	list_for_each_entry_rcu(each, &task->signal->thread_head, thread_node)
 		if (!(READ_ONCE(each->flags) & (PF_USER_WORKER | PF_EXITING)))
 			return false;
 	return true;
