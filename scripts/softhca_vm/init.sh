@@ -16,8 +16,9 @@ busybox mount -t proc proc /proc
 mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 
+# A kernel may have them all built in.
 for module in /modules/*; do
-	insmod "$module"
+	[ ! -e "$module" ] || insmod "$module"
 done
 until [ -e /dev/vda ] && [ -e /dev/vport0p1 ]; do
 	sleep 0.05
