@@ -8,6 +8,8 @@
 
 /* The time of day when the monotonic clock read zero. */
 #define ENV_EPOCH_NS (1700000000ULL * NSEC_PER_SEC)
+/* Each byte of a new block or frame. */
+#define ENV_POISON 0xa5
 
 struct env {
 	u64 now;

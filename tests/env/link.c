@@ -90,6 +90,10 @@ static void receive(struct shca_frame *frame)
 		qp = find_qp(route.dgid, pkt.dest_qpn);
 	rig_trace_frame(qp ? "arrives" : "discarded", frame);
 	if (!qp) {
+		if (parsed)
+			shca_explain_no_qp(&rig.node->hca, NULL, &pkt);
+		else
+			shca_explain_stray(&rig.node->hca, "a packet is malformed");
 		shca_env_frame_free(frame);
 		return;
 	}

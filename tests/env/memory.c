@@ -6,8 +6,6 @@
 #include "test.h"
 #include "wire/packet.h"
 
-#define POISON 0xa5
-
 struct kept {
 	struct kept *next;
 	u8 data[] __aligned(16);
@@ -22,7 +20,7 @@ void *env_alloc_surely(size_t size)
 
 	CHECK(block);
 	env.allocated++;
-	return memset(block, POISON, size);
+	return memset(block, ENV_POISON, size);
 }
 
 void *shca_env_alloc(struct shca_qp *qp, size_t size)

@@ -7,11 +7,17 @@ static void *slot_at(struct softhca_ring *ring, u32 index)
 	return ring->data + ((size_t)index << ring->log2_elem_size);
 }
 
-static void *next_slot(struct softhca_ring *ring)
+bool rig_has_room(const struct shca_ring *ring)
 {
-	CHECK_THAT(((ring->producer_index + 1) & ring->index_mask) != ring->consumer_index,
-		   "the ring is full");
-	return slot_at(ring, ring->producer_index);
+	const struct softhca_ring *shared = ring->shared;
+
+	return ((shared->producer_index + 1) & shared->index_mask) != shared->consumer_index;
+}
+
+static void *next_slot(struct shca_ring *ring)
+{
+	CHECK_THAT(rig_has_room(ring), "the ring is full");
+	return slot_at(ring->shared, ring->shared->producer_index);
 }
 
 static void fill_pieces(struct rxe_dma_info *dma, const struct rxe_sge *sge, u32 count)
@@ -28,7 +34,7 @@ static void fill_pieces(struct rxe_dma_info *dma, const struct rxe_sge *sge, u32
 struct rxe_send_wqe *rig_fill_send(struct shca_ring *ring, const struct rxe_send_wr *wr,
 				   const void *tail, u32 count)
 {
-	struct rxe_send_wqe *wqe = next_slot(ring->shared);
+	struct rxe_send_wqe *wqe = next_slot(ring);
 
 	wqe->wr = *wr;
 	if (wr->opcode == IB_WR_FLUSH) {
@@ -46,7 +52,7 @@ struct rxe_send_wqe *rig_fill_send(struct shca_ring *ring, const struct rxe_send
 struct rxe_recv_wqe *rig_fill_recv(struct shca_ring *ring, u64 wr_id, const struct rxe_sge *sge,
 				   u32 count)
 {
-	struct rxe_recv_wqe *wqe = next_slot(ring->shared);
+	struct rxe_recv_wqe *wqe = next_slot(ring);
 
 	wqe->wr_id = wr_id;
 	fill_pieces(&wqe->dma, sge, count);

@@ -36,6 +36,7 @@ static void check_gates_empty(struct xarray *keys)
 void rig_stop(void)
 {
 	env.other_cpu = NULL;
+	env_after_read = NULL;
 	rig_clear_link();
 	for (u32 i = 0; i < rig.qps; i++) {
 		struct shca_qp *qp = &rig.qp[i]->qp;
@@ -69,17 +70,18 @@ struct rig_cq *rig_cq(u32 entries, bool user)
 	return cq;
 }
 
-static void make_rq(struct shca_rq *rq, struct shca_pd *pd, u32 entries, u32 max_sge, void *owner)
+static void make_rq(struct shca_rq *rq, struct shca_pd *pd, u32 entries, u32 max_sge, bool user,
+		    void *owner)
 {
-	rig_ring(&rq->ring, entries, shca_rq_entry_size(true, max_sge));
-	shca_rq_init(rq, pd, max_sge, true, owner);
+	rig_ring(&rq->ring, entries, shca_rq_entry_size(user, max_sge));
+	shca_rq_init(rq, pd, max_sge, user, owner);
 }
 
 struct rig_srq *rig_srq(struct shca_pd *pd, u32 entries, u32 max_sge)
 {
 	struct rig_srq *srq = env_keep(sizeof(*srq));
 
-	make_rq(&srq->rq, pd, entries, max_sge, srq);
+	make_rq(&srq->rq, pd, entries, max_sge, true, srq);
 	return srq;
 }
 
@@ -90,8 +92,8 @@ struct rig_qp *rig_qp(struct rig_node *node, struct rig_qp_init init)
 
 	CHECK(rig.qps < RIG_QPS);
 	made->node = node;
-	made->send_cq = rig_cq(init.cq_depth ?: 255, true);
-	made->recv_cq = rig_cq(init.cq_depth ?: 255, true);
+	made->send_cq = rig_cq(init.cq_depth ?: 255, !init.kernel_cqs);
+	made->recv_cq = rig_cq(init.cq_depth ?: 255, !init.kernel_cqs);
 	*qp = (struct shca_qp) {
 		.hca = &node->hca,
 		.usage = &made->usage,
@@ -107,13 +109,20 @@ struct rig_qp *rig_qp(struct rig_node *node, struct rig_qp_init init)
 		.rq = init.srq ? &init.srq->rq : &qp->own_rq,
 		.send_cq = &made->send_cq->cq,
 		.recv_cq = &made->recv_cq->cq,
+		.xrcd = init.xrcd,
 		.owner = made,
 	};
 	rig_ring(&qp->sq.ring, init.send_depth ?: 15, shca_sq_entry_size(&qp->sq));
-	if (!init.srq)
-		make_rq(&qp->own_rq, &node->pd, init.recv_depth ?: 15, qp->sq.max_sge, made);
-	shca_qp_init(qp, &node->pd, env_alloc_surely(shca_swr_size(&qp->sq)),
-		     env_alloc_surely(shca_rwr_size(qp->rq->max_sge)));
+	if (init.xrcd) {
+		qp->rq = NULL;
+		qp->send_cq = NULL;
+		qp->recv_cq = NULL;
+	} else if (!init.srq) {
+		make_rq(&qp->own_rq, &node->pd, init.recv_depth ?: 15, qp->sq.max_sge,
+			!init.kernel_rq, made);
+	}
+	shca_qp_init(qp, init.xrcd ? NULL : &node->pd, env_alloc_surely(shca_swr_size(&qp->sq)),
+		     env_alloc_surely(shca_rwr_size(qp->rq ? qp->rq->max_sge : SHCA_MAX_SGE)));
 	rig.qp[rig.qps++] = made;
 	return made;
 }

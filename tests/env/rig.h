@@ -84,7 +84,10 @@ struct rig_qp_init {
 	u32 max_inline;
 	bool signal_all;
 	bool kernel_sq;
+	bool kernel_rq;
+	bool kernel_cqs;
 	struct rig_srq *srq;
+	struct shca_xrcd *xrcd;		/* makes it an XRC target */
 };
 
 struct rig {
@@ -94,6 +97,7 @@ struct rig {
 	struct rig_ticket *tickets;
 	bool ipv6;
 	bool local;		/* the local link is in use */
+	bool notes_repeat;	/* so that those which can be are left untold */
 	u32 unready;		/* percent of frames that have to wait */
 	u32 batch;		/* packets that a frame may hold besides its first */
 	u32 frames;		/* sent so far */
@@ -104,6 +108,11 @@ struct rig {
 	enum shca_tx_result (*xmit)(struct shca_frame *frame);
 	/* Called on a CQ's notification and a QP's event. */
 	void (*interrupt)(void);
+	/* Called when a QP takes a request from a ring, and when it completes one. */
+	void (*taken)(u32 qpn, bool receive, u64 wr_id);
+	void (*completed)(u32 qpn, bool receive, u64 wr_id, u8 status);
+	/* For a device with SHCA_TAP_CAPTURE. */
+	void (*capture)(const struct shca_frame *frame);
 	struct list_head travelling;
 };
 
@@ -158,6 +167,7 @@ struct rxe_send_wqe *rig_fill_send(struct shca_ring *ring, const struct rxe_send
 				   const void *tail, u32 count);
 struct rxe_recv_wqe *rig_fill_recv(struct shca_ring *ring, u64 wr_id, const struct rxe_sge *sge,
 				   u32 count);
+bool rig_has_room(const struct shca_ring *ring);
 bool rig_publish(struct shca_ring *ring);
 int rig_post_send(struct rig_qp *qp, const struct rxe_send_wr *wr, const void *tail, u32 count);
 void rig_post_recv(struct rig_qp *qp, u64 wr_id, const struct rxe_sge *sge, u32 count);

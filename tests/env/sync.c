@@ -12,6 +12,8 @@ static struct {
 	bool interleaving;
 } cpu;
 
+void (*env_after_read)(const void *at);
+
 void env_lock_init(spinlock_t *lock, const char *file)
 {
 	*lock = (spinlock_t) { .rank = MIDDLE };

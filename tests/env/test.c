@@ -3,9 +3,6 @@
  * The program's main: it runs the chosen tests in a child, and starts another
  * behind each one that fails, crashes or hangs.
  */
-#include <sanitizer/asan_interface.h>
-#include <sanitizer/common_interface_defs.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
@@ -19,11 +16,9 @@
 #define HANG_SECONDS	120
 
 u64 test_seed;
-bool test_tracing;
 
 static const struct test *tests[TESTS_MAX];
 static u32 test_count;
-static char context[128];
 
 static const char *prefix = "";
 static u64 first_seed = 1;
@@ -36,58 +31,15 @@ static struct progress {
 	u64 passed;
 } *progress;
 
-/* The default quarantine of 256 MiB makes nearly every allocation fault pages in. */
-const char *__asan_default_options(void)
-{
-	return "detect_leaks=1:handle_abort=1:quarantine_size_mb=16:malloc_context_size=8";
-}
-
 void test_register(const struct test *test)
 {
 	assert(test_count < TESTS_MAX);
 	tests[test_count++] = test;
 }
 
-/* Names the case at hand, for a failure to mention. */
-void test_context(const char *format, ...)
+void test_exit(void)
 {
-	va_list args;
-
-	va_start(args, format);
-	vsnprintf(context, sizeof(context), format, args);
-	va_end(args);
-}
-
-void test_trace(const char *format, ...)
-{
-	va_list args;
-
-	printf("%12.3f us  ", (double)(env.now - NSEC_PER_SEC) / NSEC_PER_USEC);
-	va_start(args, format);
-	vprintf(format, args);
-	va_end(args);
-	putchar('\n');
-}
-
-void test_fail(const char *file, int line, const char *format, ...)
-{
-	va_list args;
-
-	printf("%s:%d: %s%s", file, line, context, *context ? ": " : "");
-	va_start(args, format);
-	vprintf(format, args);
-	va_end(args);
-	putchar('\n');
-	if (test_tracing)
-		__sanitizer_print_stack_trace();
 	_exit(EXIT_FAILURE);
-}
-
-void test_check_eq(const char *file, int line, const char *what, u64 got, u64 want)
-{
-	if (got != want)
-		test_fail(file, line, "%s is %lld (%#llx), not %lld (%#llx)", what, got, got, want,
-			  want);
 }
 
 static bool is_chosen(const struct test *test)
@@ -107,7 +59,7 @@ static void __noreturn run_the_rest(void)
 			if (!is_chosen(tests[progress->test]))
 				continue;
 			alarm(HANG_SECONDS);
-			*context = '\0';
+			test_context("%s", "");
 			test_seed = current_seed();
 			rig_start(test_seed);
 			tests[progress->test]->run();

@@ -14,7 +14,11 @@ struct test {
 extern u64 test_seed;
 extern bool test_tracing;
 
+/* Beside the program's main. */
 void test_register(const struct test *test);
+void __noreturn test_exit(void);
+
+/* check.c */
 void __printf(1, 2) test_context(const char *format, ...);
 void __printf(1, 2) test_trace(const char *format, ...);
 void __noreturn __printf(3, 4) test_fail(const char *file, int line, const char *format, ...);

@@ -29,14 +29,16 @@ struct shca_env_lease {
 	struct env_event timer;
 };
 
-/* Tracepoints exist only in the kernel. */
+/* journal.c: the tracepoints that a test can follow. */
+void trace_softhca_post_send(u32 qpn, u64 wr_id, u8 verb, u32 len);
+void trace_softhca_post_recv(u32 qpn, u64 wr_id, u64 capacity);
+void trace_softhca_completion(u32 qpn, u64 wr_id, u8 opcode, u8 status, u32 len);
+
+/* The others exist only in the kernel. */
 static inline void env_no_trace(u32 first, ...)
 {
 }
 
-#define trace_softhca_post_send	env_no_trace
-#define trace_softhca_post_recv	env_no_trace
-#define trace_softhca_completion	env_no_trace
 #define trace_softhca_packet	env_no_trace
 #define trace_softhca_state	env_no_trace
 #define trace_softhca_retry	env_no_trace

@@ -47,8 +47,17 @@ void cpu_relax(void);
 
 /* A moment at which another CPU may act. */
 void env_interleave(void);
+/* Another, at which it may change what has just been read. */
+extern void (*env_after_read)(const void *at);
 
-#define READ_ONCE(x)		__atomic_load_n(&(x), __ATOMIC_RELAXED)
+#define READ_ONCE(x) ({							\
+	__auto_type at_ = &(x);						\
+	__auto_type read_ = __atomic_load_n(at_, __ATOMIC_RELAXED);	\
+									\
+	if (env_after_read)						\
+		env_after_read(at_);					\
+	read_;								\
+})
 #define WRITE_ONCE(x, value)	__atomic_store_n(&(x), value, __ATOMIC_RELAXED)
 /* There is one thread. */
 #define data_race(expr)		(expr)
