@@ -123,10 +123,10 @@ static struct shca_pkt awaited_response(struct end *end)
 
 static void distort(struct end *end, struct shca_pkt *pkt)
 {
-	u32 mtu = end->rig->attr.mtu, skipped;
+	u32 mtu = end->rig->attr.mtu;
 	struct shca_opcode op;
 
-	switch (input_below(12)) {
+	switch (input_below(10)) {
 	case 0 ... 2:
 		pkt->psn += PICK(1, 2, 5, -1, -2, -3, -20, SHCA_PSN_WINDOW, SHCA_PSN_WINDOW - 1);
 		break;
@@ -145,18 +145,11 @@ static void distort(struct end *end, struct shca_pkt *pkt)
 		pkt->dma_len = PICK(0, 8, pkt->dma_len + 1, pkt->dma_len - 1, pkt->dma_len + mtu,
 				    SHCA_MAX_MESSAGE, U32_MAX);
 		break;
-	case 7 ... 8:
-		/* As a READ that is asked for again, from its middle. */
-		skipped = input_below(min(shca_packets_for(pkt->dma_len, mtu), 256U));
-		pkt->psn += skipped;
-		pkt->va += skipped * mtu;
-		pkt->dma_len -= skipped * mtu;
-		break;
-	case 9:
+	case 7:
 		pkt->rkey = some_target(end).lkey;
 		pkt->va += PICK(0, 0, 1, 8, mtu);
 		break;
-	case 10:
+	case 8:
 		pkt->syndrome = input_byte();
 		pkt->flush_type = input_below(5);
 		pkt->flush_level = input_below(3);
@@ -270,6 +263,29 @@ static void send_again(struct end *end)
 	rig_receive(held);
 }
 
+/* The one duplicate that runs again: for a part of an earlier READ, or for more than it had. */
+static void read_again(struct end *end)
+{
+	const struct history *history = &histories[end - scene.ends];
+	u32 mtu = end->rig->attr.mtu, passed = PICK(0, 0, 1, 2);
+
+	for (u32 age = 1; age <= min(history->count, HISTORY); age++) {
+		struct shca_pkt pkt = history->pkt[(history->count - age) % HISTORY];
+		u32 skipped;
+
+		if (pkt.verb != SHCA_READ || passed--)
+			continue;
+		skipped = input_below(min(shca_packets_for(pkt.dma_len, mtu), 256U));
+		pkt.psn += skipped;
+		pkt.va += skipped * mtu + (maybe(10) ? PICK(1, -8, mtu) : 0);
+		pkt.dma_len -= skipped * mtu;
+		if (maybe(50))
+			pkt.dma_len += PICK(1, -1, mtu, mtu - pkt.dma_len);
+		rig_receive(forge(end, pkt, maybe(10)));
+		return;
+	}
+}
+
 /* Bytes of the input, behind as much of a good frame as it asks for. */
 static void send_raw(struct end *end)
 {
@@ -315,8 +331,10 @@ void fuzz_packets(const u8 *data, size_t size)
 	static const struct action actions[] = {
 		{ 63, send_request },
 		{ 35, send_response },
-		{ 24, send_again },
-		{ 8, send_raw },
+		{ 16, send_again },
+		{ 8, read_again },
+		{ 7, send_raw },
+		{ 1, requests_resize },
 		{ 1, flood },
 		{}
 	};

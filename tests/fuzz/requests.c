@@ -347,3 +347,22 @@ void requests_poll(struct end *end)
 		rig_help(cq, 3000);
 	requests_poll_all();
 }
+
+/* A CQ or an SRQ of user space. */
+void requests_resize(struct end *end)
+{
+	struct shca_rq *srq = maybe(50) && !end_has_own_receives(end) ? receive_queue(end) : NULL;
+	struct rig_cq *cq = maybe(50) ? end->rig->recv_cq : end->rig->send_cq;
+	u32 entries = PICK(7, 1, 31, 255, 255, 2047);
+	struct shca_ring ring;
+
+	if (!srq && (end->destroyed || !cq->cq.user))
+		return;
+	TRACE("%s of qp %#x is resized to %u", srq ? "an SRQ" : "a CQ", end->qp->qpn, entries);
+	rig_ring(&ring, entries, BIT((srq ? &srq->ring : &cq->cq.ring)->log2_slot));
+	if (srq)
+		shca_rq_resize(srq, &ring, entries);
+	else
+		shca_cq_resize(&cq->cq, &ring, entries);
+	SCENE_FREE(ring.shared, ring_bytes(&ring));
+}

@@ -179,24 +179,6 @@ static void scribble_and_post(struct end *end)
 		requests_send(end);
 }
 
-static void resize(struct end *end)
-{
-	u32 entries = PICK(7, 1, 31, 255, 255, 2047);
-	struct shca_ring *ring = ring_of(end, maybe(50) ? 2 + maybe(50) : 4 + maybe(50));
-	bool is_cq = ring == ring_of(end, 4) || ring == ring_of(end, 5);
-	struct shca_ring other;
-
-	if (!ring || ring == &end->qp->own_rq.ring)
-		return;
-	TRACE("a ring of qp %#x is resized to %u", end->qp->qpn, entries);
-	rig_ring(&other, entries, BIT(ring->log2_slot));
-	if (is_cq)
-		shca_cq_resize(container_of(ring, struct shca_cq, ring), &other, entries);
-	else
-		shca_rq_resize(container_of(ring, struct shca_rq, ring), &other, entries);
-	SCENE_FREE(other.shared, ring_bytes(&other));
-}
-
 void fuzz_rings(const u8 *data, size_t size)
 {
 	static const struct action actions[] = {
@@ -206,7 +188,7 @@ void fuzz_rings(const u8 *data, size_t size)
 		{ 20, requests_send },
 		{ 10, requests_receive },
 		{ 20, conditions_wait },
-		{ 4, resize },
+		{ 4, requests_resize },
 		{}
 	};
 

@@ -144,6 +144,7 @@ void requests_send(struct end *end);
 void requests_receive(struct end *end);
 void requests_poll(struct end *end);
 void requests_poll_all(void);
+void requests_resize(struct end *end);
 
 /* lending.c */
 void lending_lend(struct end *end);
