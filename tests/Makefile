@@ -17,7 +17,7 @@ INSTRUMENT ?=
 # The kernel's dialect, but for overflow, which UBSan is here to see.
 DIALECT := -std=gnu11 -funsigned-char -fno-strict-aliasing
 WARNINGS := -Wall -Wextra -Wmissing-prototypes -Werror -Wno-unused-parameter -Wno-sign-compare \
-	-Wno-missing-field-initializers
+	-Wno-missing-field-initializers -Wno-c23-extensions
 COMPILE := $(CC) $(DIALECT) $(WARNINGS) $(SANITIZE) $(CFLAGS) $(CPPFLAGS) \
 	-Ienv -I$(SRC) -I../include/uapi
 

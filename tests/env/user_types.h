@@ -35,10 +35,6 @@ typedef __s64 s64;
 #define __rcu
 #define __uninitialized
 
-/* The C library's needs a message before C23. */
-#undef static_assert
-#define static_assert(holds)	_Static_assert(holds, #holds)
-
 #define U16_MAX			UINT16_MAX
 #define U32_MAX			0xffffffffU
 #define U64_MAX			0xffffffffffffffffULL

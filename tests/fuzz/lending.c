@@ -27,9 +27,12 @@ static u8 first_filling(const struct loan *loan)
 
 static void make_region(struct loan *loan, struct shca_pd *pd, u32 length)
 {
-	u32 access = IB_ACCESS_LOCAL_WRITE;
+	u32 access;
 
 	loan->local.length = length;
+	/* Then the driver has to refuse a key that writes. */
+	loan->read_only = loan->kind != BY_REGION && loan->kind != BY_FAST_KEY && maybe(8);
+	access = loan->read_only ? 0 : IB_ACCESS_LOCAL_WRITE;
 	loan->exported = (loan->kind <= BY_POSTED_TICKET || loan->kind == BY_REGION) && maybe(20);
 	if (loan->kind == BY_REGION)
 		access |= loan->rights;
@@ -37,8 +40,6 @@ static void make_region(struct loan *loan, struct shca_pd *pd, u32 length)
 		access |= IB_ACCESS_MW_BIND;
 	loan->mr = rig_mr(pd, IOVA + (maybe(5) ? 3 : 8) * input_below(64), region_length(loan),
 			  access);
-	if (maybe(2))
-		loan->mr->key.lendable = IB_ACCESS_REMOTE_READ;
 	loan->local = rig_sge(loan->mr, guard_of(loan), length);
 	loan->remote = loan->local;
 	if (!scene.wild) {
@@ -174,8 +175,10 @@ static void check_loan(const struct loan *loan)
 	} else if (!scene.wild) {
 		oracle_check_filled(loan->mr, 0, guard, SECRET);
 		oracle_check_filled(loan->mr, guard + length, guard, SECRET);
-		if (!(loan->rights & WRITING))
+		if (loan->read_only || !(loan->rights & WRITING))
 			oracle_check_filled(loan->mr, guard, length, first_filling(loan));
+	} else if (loan->read_only) {
+		oracle_check_filled(loan->mr, 0, region_length(loan), 0);
 	} else {
 		oracle_check_innocent(loan->mr);
 	}

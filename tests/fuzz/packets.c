@@ -333,8 +333,8 @@ void fuzz_packets(const u8 *data, size_t size)
 		{ 35, send_response },
 		{ 16, send_again },
 		{ 8, read_again },
-		{ 7, send_raw },
-		{ 1, requests_resize },
+		{ 6, send_raw },
+		{ 2, requests_resize },
 		{ 1, flood },
 		{}
 	};

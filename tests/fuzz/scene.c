@@ -138,6 +138,7 @@ void scene_make(const u8 *data, size_t size, bool wild)
 	rig.page_shift = maybe(25) && scene.region_size == SMALL_REGION ? 9 : 12;
 	for (u32 i = 0; i < 2; i++)
 		make_side(&scene.sides[i], &rig.node[i]);
+	scene.lazy = maybe(20);
 
 	for (struct end *end = scene.ends; end < scene.ends + scene.end_count; end += 2) {
 		enum shca_service service;

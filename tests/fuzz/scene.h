@@ -30,6 +30,7 @@ struct loan {
 	struct rxe_sge local;
 	struct rxe_sge remote;
 	u32 rights;
+	bool read_only;			/* its region is */
 	bool exported;
 	bool granted;
 	bool ended;			/* its ticket has said so */
