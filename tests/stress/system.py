@@ -1,0 +1,48 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Running commands and waiting, with the one time limit that the stress test has."""
+
+import subprocess
+import time
+from pathlib import Path
+
+# Whatever takes this many seconds has hung, even under emulation and KASAN.
+PATIENCE = 180
+
+
+class Failure(Exception):
+    pass
+
+
+def run(*argv, script=None, check=True):
+    process = subprocess.Popen(argv, stdin=subprocess.PIPE, stdout=subprocess.PIPE,
+                               stderr=subprocess.STDOUT, text=True)
+    try:
+        output = process.communicate(script, PATIENCE)[0]
+    except subprocess.TimeoutExpired:
+        raise Failure(f"{' '.join(argv)} hangs\n{stacks(process.pid)}") from None
+    if check and process.returncode:
+        raise Failure(f"{' '.join(argv)}: status {process.returncode}\n{script or ''}\n{output}")
+    return output
+
+
+def eventually(condition, what):
+    deadline = time.monotonic() + PATIENCE
+    while not condition():
+        if time.monotonic() > deadline:
+            raise Failure(f"waited in vain for {what}")
+        time.sleep(0.05)
+
+
+def stacks(pid):
+    """Where each thread of the process is in the kernel."""
+    try:
+        return "".join(f"{task}: {(task / 'stat').read_text()[:40]}\n{(task / 'stack').read_text()}"
+                       for task in Path(f"/proc/{pid}/task").iterdir())
+    except OSError:
+        return ""
+
+
+def table(path):
+    """A file of names and numbers."""
+    return {name.rstrip(":"): int(value)
+            for name, value, *_ in map(str.split, Path(path).read_text().splitlines())}
