@@ -7,7 +7,6 @@ import textwrap
 import threading
 import time
 import traceback
-from pathlib import Path
 
 import board
 import leaks
@@ -35,7 +34,7 @@ class Conductor:
         self.networks = Networks(self.board.sites)
         self.crew = Crew(self.board, program, seed, trial)
         # With the number of trials that finish between two of a deck. So the pace is the machine's.
-        self.decks = [(self.networks.disturbances(), 16), (self.crew.disturbances(), 8),
+        self.decks = [(self.networks.disturbances(), 8), (self.crew.disturbances(), 6),
                       (observers.DISTURBANCES, 4)]
         self.done = collections.Counter(
             {each.__name__: 0 for deck, _ in self.decks for each in deck})
@@ -142,9 +141,6 @@ class Conductor:
         except Failure as failure:
             self.judge("the run was cut short", failure)
             print(run("rdma", "-dd", "resource", "show", "qp", check=False))
-        if self.board.failures or not all(self.verdicts):
-            explain = Path("/proc/driver/softhca/explain")
-            print(*explain.read_text().splitlines()[-40:] if explain.exists() else (), sep="\n")
         self.print_counts()
         self.judge(f"{self.board.trials} trials",
                    self.board.failures and f"{self.board.failures} more have failed")

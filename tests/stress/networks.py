@@ -8,7 +8,6 @@
 import contextlib
 import ipaddress
 import os
-import threading
 import time
 from dataclasses import dataclass
 from pathlib import Path
@@ -48,10 +47,11 @@ class Site:
             script="\n".join(commands) + "\n")
 
     def has_gid(self, gid):
+        text = gid.packed.hex(":", 2)
         for index in range(16):
             # Reading an unused entry fails.
             with contextlib.suppress(OSError):
-                if (self.sysfs / f"ports/1/gids/{index}").read_text().strip() == gid.exploded:
+                if (self.sysfs / f"ports/1/gids/{index}").read_text().strip() == text:
                     return True
         return False
 
@@ -82,11 +82,10 @@ class Site:
 
 
 class Network:
-    """Two sites that reach each other. One thing at a time is done to them."""
+    """Two sites that reach each other."""
 
     def __init__(self, sites, fragile):
         self.sites, self.fragile = sites, fragile
-        self.lock = threading.Lock()
 
     def restore(self):
         for site in self.fragile:
@@ -101,7 +100,7 @@ class Network:
     def upset(self, upset, site=None):
         """Cutting one end of a veth cuts the other."""
         sites = self.sites if not site or site.peer else [site]
-        with self.lock, board.upsetting([each.entry for each in sites], upset):
+        with board.upsetting([each.entry for each in sites], upset):
             yield
             if upset != LOSSY:
                 self.restore()
@@ -120,7 +119,7 @@ class Here(Network):
         env = os.environ
         own = Site(0, env["SOFTHCA_DEVICE"], env["SOFTHCA_NETDEV"],
                    (env["SOFTHCA_ADDR4"], env["SOFTHCA_ADDR6"]), entries[0])
-        dummy = Site(1, "hca1", "stress0", ("203.0.113.1", "2001:db8:2::1"), entries[1])
+        dummy = Site(1, "hca1", "dummy1", ("203.0.113.1", "2001:db8:2::1"), entries[1])
         super().__init__([own, dummy], [dummy])
 
     def add_nics(self):
@@ -130,7 +129,7 @@ class Here(Network):
 
 class Apart(Network):
     def __init__(self, entries):
-        sites = [Site(n, f"hca{n}", "stress0", (f"198.51.100.{n}", f"2001:db8:1::{n}"), entries[n],
+        sites = [Site(n, f"hca{n}", "veth0", (f"198.51.100.{n}", f"2001:db8:1::{n}"), entries[n],
                       f"stress{n}") for n in (2, 3)]
         sites[0].peer, sites[1].peer = sites[1], sites[0]
         super().__init__(sites, sites)
@@ -145,7 +144,7 @@ class Apart(Network):
 
 
 class Networks:
-    """Each public method that takes a source of chance is a disturbance."""
+    """Each public method that takes a source of chance is a disturbance. One runs at a time."""
 
     def __init__(self, entries):
         self.here, self.apart = self.both = Here(entries), Apart(entries)
@@ -203,6 +202,13 @@ class Networks:
             time.sleep(1 + 2 * chance.random())
             site.set("faults", "off")
 
+    def made_strict(self, chance):
+        """That excuses nothing."""
+        site = chance.choice(self.here.sites + self.apart.sites)
+        site.set("strict", f"late_us={chance.randint(1, 2000)}")
+        time.sleep(1 + 2 * chance.random())
+        site.set("strict", "off")
+
     def packets_captured(self, chance):
         with self.some_site(chance, LOSSY) as site:
             with open("/proc/driver/softhca/capture", "r+b", buffering=0) as capture:
@@ -237,5 +243,5 @@ class Networks:
 
     def disturbances(self):
         return [self.link_flapped, self.address_removed, self.mtu_lowered, self.link_switched,
-                self.packets_mangled, self.packets_captured, self.device_deleted, self.nic_deleted,
-                self.namespace_deleted, self.module_reloaded]
+                self.packets_mangled, self.made_strict, self.packets_captured, self.device_deleted,
+                self.nic_deleted, self.namespace_deleted, self.module_reloaded]

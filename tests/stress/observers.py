@@ -1,9 +1,10 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Reading what the driver tells of its objects, while those come and go."""
+"""An administrator's commands, while the objects that they are about come and go."""
 
 import contextlib
 from pathlib import Path
 
+from crew import CGROUP
 from system import run
 
 
@@ -29,4 +30,12 @@ def counters_bound(chance):
         *chance.choice((["pid", "on"], ["type", "on"], ["off"])), check=False)
 
 
-DISTURBANCES = [resources_listed, reports_read, counters_bound]
+def limit_set(chance):
+    """One that is never reached, on a cgroup that will be removed. Either may have gone."""
+    with contextlib.suppress(OSError, IndexError):
+        cgroup = chance.choice(list(CGROUP.glob("worker*")))
+        Path("/proc/driver/softhca/cgroups").write_text(
+            f"hca{chance.randrange(4)} {cgroup.stat().st_ino} pinned=1G")
+
+
+DISTURBANCES = [resources_listed, reports_read, counters_bound, limit_set]

@@ -126,6 +126,8 @@ void try_cm(void *unused)
 		return try_transfers(unused);
 	a = end_new(0, IBV_QPT_RC, ANY_MEMORY);
 	b = end_new(1, IBV_QPT_RC, ANY_MEMORY);
+	/* librdmacm may list the devices in any call. */
+	forbid_forks();
 	client = new_id(0);
 	server = call(client, a);
 	if (one_in(4)) {

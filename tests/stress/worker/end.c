@@ -124,13 +124,6 @@ struct end *end_new(int side, enum ibv_qp_type type, uint32_t memory)
 	return end;
 }
 
-/* Two interfaces of one namespace reach each other only by lo: not for a group, or rdma_cm. */
-bool share_a_link(void)
-{
-	return trial.sites[0] == trial.sites[1] ||
-	       strcmp(trial.sites[0]->netns, trial.sites[1]->netns);
-}
-
 struct terms choose_terms(void)
 {
 	/* Half of them wrap soon. */

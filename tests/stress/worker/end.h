@@ -52,7 +52,6 @@ void end_add_srq(struct end *end, int size);
 void end_add_qp(struct end *end, enum ibv_qp_type type);
 struct end *end_new(int side, enum ibv_qp_type type, uint32_t memory);
 
-bool share_a_link(void);
 struct terms choose_terms(void);
 void end_add_ah(struct end *end, union ibv_gid gid, uint32_t qpn);
 void connect_qp(struct end *end, struct ibv_qp *qp, int side, uint32_t qpn, struct terms terms);

@@ -8,6 +8,18 @@
 
 #define EXIT_ABANDONED 3
 
+static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
+
+/*
+ * Until what this returns is undone. libibverbs lists devices under a lock, which
+ * a child that inherited it would wait for when it imports a context.
+ */
+void *forbid_forks(void)
+{
+	pthread_rwlock_rdlock(&fork_lock);
+	return OWN(&fork_lock, pthread_rwlock_unlock);
+}
+
 static int end_child(void *object)
 {
 	struct child *child = object;
@@ -30,10 +42,14 @@ struct child *child_adopt(pid_t pid)
 struct child *child_start(void (*body)(void *arg), void *arg)
 {
 	uint64_t seed = random64();
-	pid_t pid = fork();
+	pid_t pid;
 
-	if (pid)
+	pthread_rwlock_wrlock(&fork_lock);
+	pid = fork();
+	if (pid) {
+		pthread_rwlock_unlock(&fork_lock);
 		return child_adopt(pid);
+	}
 	trial.random = seed;
 	_exit(attempt(body, arg) ? EXIT_SUCCESS : EXIT_ABANDONED);
 }

@@ -8,13 +8,15 @@
 #include <assert.h>
 #include <err.h>
 #include <fcntl.h>
+#include <malloc.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 
 #include "trial.h"
 
-#define PAUSE_US 50000
+#define PAUSE_US	50000
+#define HEAP_SLACK	(16 << 20)
 
 static const struct recipe {
 	const char *name;
@@ -42,6 +44,7 @@ static __thread uint64_t removals_ended;
 static void list_devices(void)
 {
 	uint64_t begun = 0, ended = 0;
+	void *ban;
 
 	for (struct site *site = board->sites; site < board->sites + SITES; site++) {
 		ended += __atomic_load_n(&site->ended[GONE], __ATOMIC_SEQ_CST);
@@ -52,7 +55,9 @@ static void list_devices(void)
 	if (devices)
 		ibv_free_device_list(devices);
 	removals_ended = ended;
+	ban = forbid_forks();
 	devices = ibv_get_device_list(NULL);
+	undo(ban);
 	made(devices, "ibv_get_device_list");
 }
 
@@ -91,8 +96,9 @@ static void run_trial(void *unused)
 {
 	const struct recipe *recipe = choose_recipe();
 
-	trial.family = below(2);
-	trial.size = 16 * KIB << below(7);
+	/* By IPv4, ib_core would look for a neighbour on the link that isn't shared. */
+	trial.family = share_a_link() ? below(2) : 1;
+	trial.size = 16 * KIB << below(one_in(4) ? 7 : 4);
 	trial.lane->story[0] = '\0';
 	tell("%s, %s to %s, IPv%d:", recipe->name, trial.sites[0]->device, trial.sites[1]->device,
 	     trial.family ? 6 : 4);
@@ -144,6 +150,9 @@ int main(int argc, char **argv)
 	lanes = board->lanes[atoi(argv[2])];
 	seed = strtoull(argv[3], NULL, 0);
 	only = argv[4];
+	/* The models of areas are used again, and not faulted in anew for each trial. */
+	mallopt(M_MMAP_THRESHOLD, HEAP_SLACK / 2);
+	mallopt(M_TRIM_THRESHOLD, HEAP_SLACK);
 	/* For try_heir(). */
 	prctl(PR_SET_CHILD_SUBREAPER, 1);
 

@@ -59,8 +59,8 @@ static void meddle(struct end *end)
 static void reregister(struct area *area)
 {
 	area->paged = !area->paged;
-	MUST(-!!ibv_rereg_mr(area->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
-			     FULL_ACCESS | (area->paged ? IBV_ACCESS_ON_DEMAND : 0)));
+	MUST(ibv_rereg_mr(area->mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
+			  FULL_ACCESS | (area->paged ? IBV_ACCESS_ON_DEMAND : 0)));
 	count(K_REREGISTER);
 }
 

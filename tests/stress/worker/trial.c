@@ -9,6 +9,7 @@
 
 /* A wait that an upset explains is given up after this, so that the upset finds it at work. */
 #define GRACE		(1000 * MS)
+#define SHORTEST_NAP_US	200
 #define LONGEST_NAP_US	20000
 
 struct board *board;
@@ -73,6 +74,13 @@ void count(enum kind kind)
 	__atomic_add_fetch(&trial.lane->steps, 1, __ATOMIC_RELAXED);
 }
 
+/* Two interfaces of one namespace reach each other only by lo: not for a group, or rdma_cm. */
+bool share_a_link(void)
+{
+	return trial.sites[0] == trial.sites[1] ||
+	       strcmp(trial.sites[0]->netns, trial.sites[1]->netns);
+}
+
 /* At any time since the trial began. */
 bool is_upset(enum upset upset)
 {
@@ -81,6 +89,17 @@ bool is_upset(enum upset upset)
 		    trial.ended[side][upset])
 			return true;
 	return false;
+}
+
+/* The driver keeps only its latest explanations, so they can't wait for the conductor. */
+static __attribute__((noreturn)) void explain_and_exit(void)
+{
+	char command[128];
+
+	snprintf(command, sizeof(command), "grep -s ' pid=%d ' /proc/driver/softhca/explain | %s",
+		 getpid(), "tail -n 6");
+	(void)!system(command);
+	_exit(EXIT_FAILURE);
 }
 
 void trouble(enum upset excuse, const char *format, ...)
@@ -98,7 +117,7 @@ void trouble(enum upset excuse, const char *format, ...)
 		is_upset(LOSSY) ? ", lossy" : "", is_upset(CUT) ? ", cut" : "",
 		is_upset(GONE) ? ", gone" : "", trial.lane->story);
 	__atomic_add_fetch(&board->failures, 1, __ATOMIC_SEQ_CST);
-	_exit(EXIT_FAILURE);
+	explain_and_exit();
 }
 
 void must_unless(enum upset excuse, int result, const char *what)
@@ -205,7 +224,7 @@ struct wait wait_for(const char *what, enum upset excuse)
 
 void keep_waiting(const struct wait *wait)
 {
-	uint64_t waited = now() - wait->since, nap_us = waited / 4000;
+	uint64_t waited = now() - wait->since, nap_us = SHORTEST_NAP_US + waited / 4000;
 
 	if (waited > GRACE && is_upset(wait->excuse))
 		longjmp(trial.abandon, 1);

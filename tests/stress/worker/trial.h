@@ -63,6 +63,7 @@ bool one_in(uint32_t n);
 int one_of(uint32_t bits);
 uint64_t now(void);
 
+bool share_a_link(void);
 bool is_upset(enum upset upset);
 void trouble(enum upset excuse, const char *format, ...)
 	__attribute__((noreturn, format(printf, 2, 3)));
@@ -107,6 +108,7 @@ struct thread {
 	bool joined;
 };
 
+void *forbid_forks(void);
 struct child *child_start(void (*body)(void *arg), void *arg);
 struct child *child_adopt(pid_t pid);
 void child_await(struct child *child, const uint32_t *word);

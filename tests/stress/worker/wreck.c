@@ -127,10 +127,14 @@ static void deregister_target(struct round *round, void *unused)
 static void reregister_target(struct round *round, void *unused)
 {
 	static uint64_t elsewhere;
+	struct ibv_mr *mr = round->to->area->mr;
 
-	MUST(-!!ibv_rereg_mr(round->to->area->mr, one_in(2) ? IBV_REREG_MR_CHANGE_TRANSLATION :
-							      IBV_REREG_MR_CHANGE_ACCESS,
-			     NULL, &elsewhere, sizeof(elsewhere), IBV_ACCESS_LOCAL_WRITE));
+	if (one_in(2))
+		MUST(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, &elsewhere,
+				  sizeof(elsewhere), 0));
+	else
+		MUST(ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_ACCESS, NULL, NULL, 0,
+				  IBV_ACCESS_LOCAL_WRITE));
 }
 
 static void fence_target(struct round *round, void *unused)
@@ -199,7 +203,7 @@ void try_wreck(void *unused)
 	struct ibv_mw *window = NULL;
 	struct end *from, *to;
 
-	trial.size = 256 * KIB << below(3);
+	trial.size = 256 * KIB << up_to(2);
 	tell(xrc ? " XRC" : " RC");
 	from = end_new(0, type, blow->fences == SOURCE ? blow->memory : ANY_MEMORY);
 	to = end_new(1, type, blow->fences == TARGET ? blow->memory : ANY_MEMORY);
