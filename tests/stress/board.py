@@ -22,8 +22,8 @@ class Lane(Structure):
 
 class Board(Structure):
     _fields_ = [("finish", c_uint64), ("failures", c_uint64), ("trials", c_uint64),
-                ("sites", Site * SITES), ("lanes", Lane * THREADS * WORKERS),
-                ("counts", c_uint64 * MAX_KINDS)]
+                ("abandoned", c_uint64), ("sites", Site * SITES),
+                ("lanes", Lane * THREADS * WORKERS), ("counts", c_uint64 * MAX_KINDS)]
 
 
 def create(size):

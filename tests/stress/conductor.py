@@ -34,7 +34,7 @@ class Conductor:
         self.networks = Networks(self.board.sites)
         self.crew = Crew(self.board, program, seed, trial)
         # With the number of trials that finish between two of a deck. So the pace is the machine's.
-        self.decks = [(self.networks.disturbances(), 8), (self.crew.disturbances(), 6),
+        self.decks = [(self.networks.disturbances(), 12), (self.crew.disturbances(), 6),
                       (observers.DISTURBANCES, 4)]
         self.done = collections.Counter(
             {each.__name__: 0 for deck, _ in self.decks for each in deck})
@@ -142,7 +142,7 @@ class Conductor:
             self.judge("the run was cut short", failure)
             print(run("rdma", "-dd", "resource", "show", "qp", check=False))
         self.print_counts()
-        self.judge(f"{self.board.trials} trials",
+        self.judge(f"{self.board.trials} trials finished and {self.board.abandoned} abandoned",
                    self.board.failures and f"{self.board.failures} more have failed")
         if not self.partial:
             self.judge("every kind happened", " ".join(self.missing()))

@@ -40,7 +40,8 @@ struct lane {
 struct board {
 	uint64_t finish;
 	uint64_t failures;
-	uint64_t trials;
+	uint64_t trials;	/* that have finished */
+	uint64_t abandoned;
 	struct site sites[SITES];
 	struct lane lanes[WORKERS][THREADS];
 	uint64_t counts[MAX_KINDS];

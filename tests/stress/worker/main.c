@@ -15,7 +15,7 @@
 
 #include "trial.h"
 
-#define PAUSE_US	50000
+#define PAUSE_US	200000
 #define HEAP_SLACK	(16 << 20)
 
 static const struct recipe {
@@ -115,10 +115,12 @@ static void *run_lane(void *lane)
 	trial.random = seed * WORKERS * THREADS + (trial.lane - board->lanes[0]);
 	while (!__atomic_load_n(&board->finish, __ATOMIC_RELAXED)) {
 		choose_sites();
-		if (attempt(run_trial, NULL))
+		if (attempt(run_trial, NULL)) {
 			__atomic_add_fetch(&board->trials, 1, __ATOMIC_RELAXED);
-		else
+		} else {
+			__atomic_add_fetch(&board->abandoned, 1, __ATOMIC_RELAXED);
 			usleep(PAUSE_US);
+		}
 		__atomic_add_fetch(&trial.lane->steps, 1, __ATOMIC_RELAXED);
 	}
 	return NULL;
