@@ -73,4 +73,7 @@ const char *const kind_names[KINDS] = {
 	[K_IMPORTER_KILLED] = "share/context-importer-killed",
 	[K_INHERITED] = "share/inherited",
 	[K_CROWD] = "share/threads",
+	[K_VICTIM_KILLED] = "victim/killed",
+	[K_VICTIM_EXITED] = "victim/exited",
+	[K_VICTIM_EXECED] = "victim/execed",
 };

@@ -32,6 +32,7 @@ static const struct recipe {
 	{ "importer", try_importer, 1 },
 	{ "heir", try_heir, 1 },
 	{ "crowd", try_crowd, 1 },
+	{ "victim", try_victim, 5 },
 };
 
 static const char *only;

@@ -128,5 +128,6 @@ void try_exporter(void *unused);
 void try_importer(void *unused);
 void try_heir(void *unused);
 void try_crowd(void *unused);
+void try_victim(void *unused);
 
 #endif /* TRIAL_H */
