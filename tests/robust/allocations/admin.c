@@ -80,6 +80,7 @@ static bool create_link(void)
 static void link_works(void)
 {
 	struct ibv_device **device = ibv_get_device_list(NULL);
+	char accounts[PAGE] = "";
 
 	while (*device && strcmp(ibv_get_device_name(*device), spare_name))
 		device++;
@@ -89,6 +90,8 @@ static void link_works(void)
 	pd = ibv_alloc_pd(context);
 	CHECK(pd);
 	moves_data();
+	file = open("/proc/driver/softhca/processes", O_RDONLY);
+	CHECK(read(file, accounts, sizeof(accounts) - 1) > 0 && strstr(accounts, spare_name));
 
 	begin_message(RDMA_NLDEV_CMD_DELLINK);
 	put_u32(RDMA_NLDEV_ATTR_DEV_INDEX, ibv_get_device_index(*device));

@@ -7,7 +7,9 @@
 #include "trial.h"
 
 /* Its ring is too long to be tried in one piece. */
-#define LARGE_CQE 2048
+#define LARGE_CQE	2048
+/* The wr_id of an entry that a resize has to move. */
+#define KEPT		77
 
 static struct ibv_pd *parent;
 static enum ibv_qp_type qp_type;
@@ -76,20 +78,29 @@ CASE(large_cq)
 	fail_each(nothing, create_large_cq, moves_data);
 }
 
-/* The queue has to work after a failure too, so that is tried before the next attempt. */
+static void have_completion(void)
+{
+	struct ibv_send_wr wr = request(IBV_WR_RDMA_WRITE, NULL, NULL);
+
+	have_qp();
+	wr.wr_id = KEPT;
+	post_send(made.qp, &wr);
+}
+
 static bool resize_cq(void)
 {
-	static bool tried;
-
-	if (tried)
-		moves_data();
-	tried = true;
 	return succeeds(ibv_resize_cq(made.cq, 16 * DEPTH));
+}
+
+static void completion_is_kept(void)
+{
+	CHECK_EQ(next_wc(made.cq).wr_id, KEPT);
+	moves_data();
 }
 
 CASE(resize_cq)
 {
-	fail_each(have_cq, resize_cq, moves_data);
+	fail_each(have_completion, resize_cq, completion_is_kept);
 }
 
 static bool create_qp_of_type(void)
@@ -275,20 +286,34 @@ CASE(qp_with_srq)
 	try_qp(IBV_QPT_RC, have_srq, moves_data);
 }
 
+static void have_receive(void)
+{
+	struct ibv_recv_wr receive = { .wr_id = KEPT }, *bad;
+
+	have_srq();
+	CHECK_EQ(ibv_post_srq_recv(made.srq, &receive, &bad), 0);
+}
+
 static bool resize_srq(void)
 {
 	struct ibv_srq_attr attr = { .max_wr = 16 * DEPTH };
-	static bool tried;
 
-	if (tried)
-		moves_data();
-	tried = true;
 	return succeeds(ibv_modify_srq(made.srq, &attr, IBV_SRQ_MAX_WR));
+}
+
+static void receive_is_kept(void)
+{
+	struct ibv_send_wr wr = request(IBV_WR_SEND, NULL, NULL);
+
+	have_qp();
+	wr.send_flags = 0;
+	post_send(made.qp, &wr);
+	completion_is_kept();
 }
 
 CASE(resize_srq)
 {
-	fail_each(have_srq, resize_srq, moves_data);
+	fail_each(have_receive, resize_srq, receive_is_kept);
 }
 
 CASE(xrc_srq)

@@ -103,6 +103,8 @@ struct call {
 
 	unsigned int header_spoils;
 	bool header_read_only;
+	/* The kernel may take its parts for others, so its answer can't be read. */
+	bool garbled;
 	/* Why the kernel has to refuse it, if that is certain. */
 	const char *flaw;
 };
@@ -125,6 +127,9 @@ struct part *find_part(struct call *call, uint16_t id);
 
 #define command(call, type)	((type *)add_input(call, UVERBS_ATTR_CORE_IN, sizeof(type)))
 #define response(call, type)	((type *)add_output(call, UVERBS_ATTR_CORE_OUT, sizeof(type)))
+
+/* directed.c */
+void run_directed(const char *name);
 
 /* send.c */
 int send_call(struct call *call);

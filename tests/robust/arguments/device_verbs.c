@@ -41,6 +41,8 @@ static void get_context(struct call *call)
 	command(call, struct ib_uverbs_get_context);
 	makes(call, ASYNC_FILE, &response(call, struct ib_uverbs_get_context_resp)->async_fd);
 	add_context_data(call);
+	/* In an ioctl, Linux 7.3 takes this command's number for a list of descriptors. */
+	call->as_ioctl = false;
 }
 
 static void query_context(struct call *call)
@@ -152,9 +154,9 @@ static void create_async_file(struct call *call)
 static void destroy(struct call *call, unsigned int kinds)
 {
 	if (call->verb->way == METHOD)
-		add_handle(call, 0, kinds);
+		add_handle(call, 0, kinds | EVENLY);
 	else
-		refer(call, command(call, uint32_t), kinds);
+		refer(call, command(call, uint32_t), kinds | EVENLY);
 	affects(call, DESTROYS);
 }
 

@@ -19,13 +19,17 @@
 #define CROWD		8
 #define PROMPT_SECONDS	20
 #define PROBED_IDS	64
+/* A verb that these have not both got through and had refused never will. */
+#define ENOUGH_ROUNDS	64
 
 static const char usage[] =
 	"arguments -l: list the verbs\n"
-	"arguments [-s SEED] [-n ROUNDS] [-t SECONDS] [-v] DEVICE IPV4_GID_INDEX IPV6_GID_INDEX";
+	"arguments [-s SEED] [-t SECONDS | -1 | -d DIRECTED_CASE] [-v]\n"
+	"          DEVICE IPV4_GID_INDEX IPV6_GID_INDEX";
 
 static bool offered[MAX_VERBS];
 static unsigned long round_seed;
+static const char *directed;
 
 static const struct verb *choose_verb(void)
 {
@@ -73,6 +77,10 @@ static void run_round(void)
 
 	seed_random(round_seed);
 	begin_round();
+	if (directed) {
+		run_directed(directed);
+		_exit(0);
+	}
 	world.uncertain = threaded;
 	if (threaded)
 		REQUIRE(!pthread_create(&second, NULL, run_thread, (void *)1));
@@ -128,15 +136,11 @@ static void supervise_round(void)
 		     status);
 }
 
-static bool probe(enum way way, uint16_t object, uint16_t id)
+static bool probe(int fd, enum way way, uint16_t object, uint16_t id)
 {
-	static int fd = -1;
 	bool known = way == METHOD && object == UVERBS_OBJECT_DEVICE &&
 		     id == UVERBS_METHOD_INVOKE_WRITE;
 
-	if (fd < 0)
-		fd = open(world.path, O_RDWR);
-	REQUIRE(fd >= 0);
 	if (!is_offered(fd, way, object, id))
 		return true;
 	for (int i = 0; i < verb_count; i++) {
@@ -159,15 +163,18 @@ static uint16_t probed_id(int index)
 
 static void find_offered_verbs(void)
 {
+	int fd = open(world.path, O_RDWR);
 	bool known = true;
 
+	REQUIRE(fd >= 0);
 	for (int i = 0; i < verb_count; i++)
 		offered[i] = verbs[i]->way == OTHER;
 	for (int id = 0; id < PROBED_IDS; id++) {
-		known &= probe(WRITE, 0, id) & probe(WRITE_EX, 0, id);
+		known &= probe(fd, WRITE, 0, id) & probe(fd, WRITE_EX, 0, id);
 		for (int object = 0; object < PROBED_IDS; object++)
-			known &= probe(METHOD, probed_id(object), probed_id(id));
+			known &= probe(fd, METHOD, probed_id(object), probed_id(id));
 	}
+	close(fd);
 	if (!known)
 		exit(1);
 }
@@ -181,37 +188,58 @@ static bool should_work(const struct verb *verb)
 	       !(verb->flags & RECENT && atoi(system.release) < 7);
 }
 
-/* Returns whether the run was deep enough. */
-static bool report(unsigned int rounds, bool judge)
+static bool is_covered(int verb)
+{
+	return (world.record->refused[verb] || !offered[verb]) &&
+	       !!world.record->accepted[verb] == should_work(verbs[verb]);
+}
+
+static bool is_deep(void)
+{
+	for (int i = 0; i < verb_count; i++)
+		if (!is_covered(i))
+			return false;
+	return world.record->completions && world.record->certain_refusals;
+}
+
+static void report(unsigned int rounds, bool replay)
 {
 	const struct record *record = world.record;
 	unsigned long accepted = 0, refused = 0;
-	bool deep = record->completions && record->certain_refusals;
 	int working = 0;
 
 	for (int i = 0; i < verb_count; i++) {
-		bool right = record->refused[i] || !offered[i];
-
-		right &= !!record->accepted[i] == should_work(verbs[i]);
-		if (world.verbose || (judge && !right))
+		if (world.verbose || !(replay || is_covered(i)))
 			printf("%s: %lu accepted, %lu refused\n", verbs[i]->name,
 			       record->accepted[i], record->refused[i]);
 		accepted += record->accepted[i];
 		refused += record->refused[i];
 		working += !!record->accepted[i];
-		deep &= right;
 	}
 	printf("%u rounds of %d verbs: %lu calls accepted, %lu refused, %lu as they had to be; ",
 	       rounds, working, accepted, refused, record->certain_refusals);
 	printf("%lu completions with data; the slowest call, %s, took %.2f s\n",
 	       record->completions, verbs[record->slowest]->name, record->longest);
-	return deep || !judge;
+}
+
+/* On a slow machine, it goes past @seconds until it has been everywhere. */
+static bool explore(double seconds)
+{
+	unsigned int rounds = 0;
+	double start = now();
+
+	for (; now() - start < seconds || (!is_deep() && rounds < ENOUGH_ROUNDS); rounds++) {
+		supervise_round();
+		round_seed++;
+	}
+	report(rounds, false);
+	return is_deep();
 }
 
 int main(int argc, char **argv)
 {
-	unsigned int rounds = 1, done = 0;
-	double seconds = 0, start = now();
+	bool replay = false;
+	double seconds = 0;
 	uint32_t fresh;
 	int option;
 
@@ -219,14 +247,16 @@ int main(int argc, char **argv)
 	list_verbs();
 	REQUIRE(getrandom(&fresh, sizeof(fresh), 0) == sizeof(fresh));
 	round_seed = fresh;
-	while ((option = getopt(argc, argv, "ln:s:t:v")) >= 0) {
+	while ((option = getopt(argc, argv, "1d:ls:t:v")) >= 0) {
 		if (option == 'l') {
 			for (int i = 0; i < verb_count; i++)
 				puts(verbs[i]->name);
 			return 0;
 		}
-		if (option == 'n')
-			rounds = strtoul(optarg, NULL, 0);
+		if (option == '1')
+			replay = true;
+		else if (option == 'd')
+			directed = optarg;
 		else if (option == 's')
 			round_seed = strtoul(optarg, NULL, 0);
 		else if (option == 't')
@@ -242,8 +272,9 @@ int main(int argc, char **argv)
 	create_world(argv[optind], atoi(argv[optind + 1]), atoi(argv[optind + 2]));
 	find_offered_verbs();
 	printf("seed %lu\n", round_seed);
-	for (; done < rounds || now() - start < seconds; done++, round_seed++)
-		supervise_round();
-	/* One round is a replay, and too short to reach every verb. */
-	return !report(done, done > 1);
+	if (!replay && !directed)
+		return !explore(seconds);
+	supervise_round();
+	report(1, true);
+	return 0;
 }

@@ -162,9 +162,9 @@ int finish_call(struct call *call)
 	if (err >= 512)
 		fail("%s failed with the error %d", call->verb->name, err);
 
-	if (!err && call->header_spoils && call->effect != USES)
+	if (!err && call->garbled && call->effect != USES)
 		world.uncertain = true;
-	if (!err && !call->header_spoils)
+	if (!err && !call->garbled)
 		check_padding(call);
 	if (!err && call->effect != USES)
 		note_effect(call);

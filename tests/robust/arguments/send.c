@@ -10,6 +10,8 @@
 #define SLOTS		(MAX_PARTS + 2)
 #define AREA_BYTES	((2 * SLOTS + 1) * PAGE)
 #define CANARY_BYTES	16
+/* More than any command or response has. */
+#define PROBE_WORDS	64
 
 struct buffer {
 	uint8_t *bytes;
@@ -249,16 +251,20 @@ int send_call(struct call *call)
 	return call->as_ioctl ? send_method(call) : send_command(call);
 }
 
-/* By the error for a call with no arguments, on a descriptor with no context. */
+/* By the error for a call that has only zeroes, and nowhere to answer. */
 bool is_offered(int fd, enum way way, uint16_t object, uint16_t id)
 {
 	struct ib_uverbs_ioctl_hdr method = {
 		.length = sizeof(method), .object_id = object, .method_id = id,
 		.driver_id = world.driver_id,
 	};
-	struct ib_uverbs_cmd_hdr header = { .command = command_number(way, id) };
+	struct {
+		struct ib_uverbs_cmd_hdr basic;
+		uint64_t zeroes[PROBE_WORDS];
+	} message = { .basic = { command_number(way, id), sizeof(message) / 4, 2 * PROBE_WORDS } };
 
 	if (way == METHOD)
 		return !ioctl(fd, RDMA_VERBS_IOCTL, &method) || errno != EPROTONOSUPPORT;
-	return write(fd, &header, sizeof(header)) >= 0 || errno != EOPNOTSUPP;
+	/* ib_core takes any command that it lacks for a basic one. */
+	return write(fd, &message, sizeof(message)) >= 0 || errno != EOPNOTSUPP;
 }

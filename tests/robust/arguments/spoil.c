@@ -49,7 +49,7 @@ void spoil_bytes(void *bytes, size_t length)
 	memcpy(bytes, &value, width);
 }
 
-/* Any, with one of that @role, and a part of ours twice as often as another. */
+/* One with any of those @roles: a part of ours twice as often as another. */
 static struct part *choose_part(struct call *call, unsigned int roles)
 {
 	struct part *chosen = NULL;
@@ -68,15 +68,29 @@ static struct part *choose_part(struct call *call, unsigned int roles)
 }
 
 /* Each of these returns why the call is now certain to be refused, if it is. */
+static const char *spoil_reference(struct call *call);
+
+static const char *spoil_header(struct call *call)
+{
+	if (call->as_ioctl && one_in(3)) {
+		call->header_read_only = true;
+	} else {
+		call->header_spoils++;
+		call->garbled = true;
+	}
+	return NULL;
+}
+
 static const char *spoil_value(struct call *call)
 {
 	struct part *part = choose_part(call, 1 << INPUT);
 	uint8_t gid[GID_BYTES] = {};
 
+	if (!part)
+		return call->reference_count ? spoil_reference(call) : spoil_header(call);
 	if (call->gid)
 		memcpy(gid, call->gid, sizeof(gid));
-	if (part)
-		spoil_bytes(part->bytes, part->length);
+	spoil_bytes(part->bytes, part->length);
 	if (call->gid)
 		memcpy(call->gid, gid, sizeof(gid));
 	return NULL;
@@ -108,10 +122,12 @@ static const char *spoil_length(struct call *call)
 {
 	struct part *part = choose_part(call, 1 << INPUT | 1 << OUTPUT);
 
-	if (part)
-		part->length = one_in(2) ? below(part->length) : below(PART_BYTES + 1);
-	if (part && !one_in(4))
+	if (!part)
+		return spoil_header(call);
+	part->length = one_in(2) ? below(part->length) : below(PART_BYTES + 1);
+	if (!one_in(4))
 		part->length &= ~7;
+	call->garbled |= !call->as_ioctl && !part->ours;
 	return NULL;
 }
 
@@ -143,15 +159,6 @@ static const char *spoil_reserved(struct call *call)
 		return NULL;
 	part->bytes[part->known + below(part->length - part->known)] = 1 << below(8);
 	return "a reserved byte that is set";
-}
-
-static const char *spoil_header(struct call *call)
-{
-	if (call->as_ioctl && one_in(3))
-		call->header_read_only = true;
-	else
-		call->header_spoils++;
-	return NULL;
 }
 
 /* All its handles are then another context's. */

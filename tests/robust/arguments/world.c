@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 #include <arpa/inet.h>
+#include <dirent.h>
 #include <fcntl.h>
 #include <glob.h>
 #include <grp.h>
@@ -145,10 +146,13 @@ static void map_at(uint64_t address, size_t length, int protection)
 
 static int count_descriptors(void)
 {
+	DIR *list = opendir("/proc/self/fd");
 	int count = 0;
 
-	for (int fd = 0; fd < MAX_HANDLES; fd++)
-		count += fcntl(fd, F_GETFD) >= 0;
+	REQUIRE(list);
+	while (readdir(list))
+		count++;
+	closedir(list);
 	return count;
 }
 

@@ -65,6 +65,8 @@ enum kind {
 #define MR		(PROCESS_MR | DM_MR | IMPORT | FOREIGN_MR)
 #define DESCRIPTOR	(CHANNEL | ASYNC_FILE | EXPORT | WATCH | UDMABUF | PLAIN_FILE)
 #define ANY		(2 * PLAIN_FILE - 1)
+/* With those, for pick(): favour none. */
+#define EVENLY		(ANY + 1)
 #define NATIVE_KINDS	(XRC_SRQ | XRC_INITIATOR | XRC_TARGET | DM_MR | IMPORT | XRCD | DM | \
 			 TICKET | EXPORT | WATCH)
 
