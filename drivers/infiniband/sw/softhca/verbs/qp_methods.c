@@ -43,9 +43,12 @@ static int UVERBS_HANDLER(SOFTHCA_METHOD_QP_REFUSED)(struct uverbs_attr_bundle *
 	struct softhca_refused_modify modify;
 	int err = uverbs_copy_from_or_zero(&modify, attrs, SOFTHCA_ATTR_QP_REFUSED_MODIFY);
 
-	if (!err)
-		shca_explain_core_refusal(vqp_of(ibqp), &modify);
-	return err;
+	if (err)
+		return err;
+	if (modify.reserved1 || memchr_inv(modify.reserved2, 0, sizeof(modify.reserved2)))
+		return -EOPNOTSUPP;
+	shca_explain_core_refusal(vqp_of(ibqp), &modify);
+	return 0;
 }
 
 DECLARE_UVERBS_NAMED_METHOD(SOFTHCA_METHOD_QP_REFUSED,
