@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Prefetching. It is done in the caller, which so pays for it. */
+#include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
 #include "host/paging.h"
@@ -33,6 +34,30 @@ static struct shca_paging *find(struct shca_pd *pd, const struct ib_sge *sge, bo
 	return paging;
 }
 
+/* The next page worth a try after @page, which can't be had. A hole may be gigabytes long. */
+static unsigned long page_after(struct shca_paging *paging, unsigned long page, unsigned int flags)
+{
+	vm_flags_t needed = flags & SHCA_FETCH_WRITE ? VM_WRITE : VM_READ;
+	struct mm_struct *mm = paging->notifier.mm;
+	unsigned long next = page + 1;
+	struct vm_area_struct *vma;
+
+	if (!mmget_not_zero(mm))
+		return ULONG_MAX;
+	if (mmap_read_trylock(mm)) {
+		vma = find_vma(mm, page << PAGE_SHIFT);
+		if (!vma)
+			next = ULONG_MAX;
+		else if (!(vma->vm_flags & needed))
+			next = PFN_DOWN(vma->vm_end);
+		else
+			next = max(next, PFN_DOWN(vma->vm_start));
+		mmap_read_unlock(mm);
+	}
+	mmput(mm);
+	return next;
+}
+
 /* Unless it has to wait for all pages, it goes past those that it can't have. */
 static int bring_in(struct shca_paging *paging, u64 pos, u32 len, unsigned int flags)
 {
@@ -48,7 +73,7 @@ static int bring_in(struct shca_paging *paging, u64 pos, u32 len, unsigned int f
 			return got;
 		if (got > 0)
 			atomic64_add(got, &paging->prefetches);
-		page += got < 0 ? 1 : got;
+		page = got < 0 ? page_after(paging, page, flags) : page + got;
 		shca_yield();
 	}
 	return 0;
