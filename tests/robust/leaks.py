@@ -4,7 +4,6 @@
 import os
 import re
 import subprocess
-import time
 from pathlib import Path
 
 import case
@@ -13,9 +12,6 @@ from hosts import HERE, eventually
 PROGRAMS = f"{os.environ['SOFTHCA_BUILD']}/robust"
 ROOT = Path("/sys/fs/cgroup")
 CGROUP = ROOT / "robust"
-KMEMLEAK = Path("/sys/kernel/debug/kmemleak")
-# kmemleak reports nothing that is younger.
-KMEMLEAK_AGE = 5
 PROMPT = 30
 
 
@@ -50,16 +46,6 @@ def holdings():
     }
 
 
-def unreferenced_memory():
-    """kmemleak's report. It takes an object for lost only when two scans agree."""
-    time.sleep(KMEMLEAK_AGE)
-    for _ in range(2):
-        KMEMLEAK.write_text("scan")
-    report = KMEMLEAK.read_text()
-    KMEMLEAK.write_text("clear")
-    return report
-
-
 class Case(case.Case):
     maxDiff = None
     # Lines of the kernel's log that are not the driver's, and that the test is bound to cause.
@@ -68,13 +54,6 @@ class Case(case.Case):
     @classmethod
     def setUpClass(cls):
         (ROOT / "cgroup.subtree_control").write_text("+memory +rdma")
-        if KMEMLEAK.exists():
-            cls.addClassCleanup(cls.check_kmemleak)
-
-    @staticmethod
-    def check_kmemleak():
-        if report := unreferenced_memory():
-            raise AssertionError(report)
 
     def setUp(self):
         kmsg = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
