@@ -6,8 +6,8 @@
 KERNEL ?= 7.3
 VM := scripts/softhca-vm --kernel $(KERNEL)
 
-.PHONY: all demo test test-full lint sim apps bench bench-programs bench-plots help
-.PHONY: deb install uninstall test-packages test-dkms-in-guest
+.PHONY: all demo test test-full test-debug lint sim fuzz stress apps help
+.PHONY: bench bench-programs bench-plots deb install uninstall test-packages test-dkms-in-guest
 # Each of these wants all the CPUs.
 .NOTPARALLEL:
 
@@ -23,6 +23,13 @@ test lint sim apps:
 
 test-full:
 	@scripts/softhca-check test slow
+
+test-debug:
+	@scripts/softhca-check debug
+
+# FUZZ_SECONDS and STRESS_SECONDS reach the script in its environment.
+fuzz stress:
+	@scripts/softhca-check -v $@
 
 # Compiled in the toolbox, for a guest would take many times as long over it.
 bench-programs:
@@ -56,8 +63,11 @@ help:
 	@echo "make demo       boot a guest, and move data with rping and ib_write_bw"
 	@echo "make test       unit tests, the simulator, and the suites in guests of both kernels"
 	@echo "make test-full  those, and the slow ones"
+	@echo "make test-debug the guest suites and failed allocations, on the debug kernel"
 	@echo "make lint       checkpatch, sparse, shellcheck, flake8 and mypy"
 	@echo "make sim        a long run of the simulator"
+	@echo "make fuzz       packets and rings under libFuzzer, for FUZZ_SECONDS=1800"
+	@echo "make stress     all kinds of work and disturbance, for STRESS_SECONDS=300 on each kernel"
 	@echo "make apps       NVMe-oF, NFS, MPI and other real software, on both kernels and links"
 	@echo "make bench      softhca against the kernel's rxe; BENCH=--help tells of its options"
 	@echo "make bench-plots  put the last benchmark's plots in Documentation/"

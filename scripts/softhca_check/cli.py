@@ -16,7 +16,7 @@ from softhca_vm.cache import CHECKOUT
 from softhca_vm.process import tethered
 
 from . import tally
-from .matrix import APP_PROGRAMS, GROUPS, SYSTEM_PROGRAMS, VM, Suite
+from .matrix import GROUPS, Suite, programs
 
 SUITES = [suite for group in GROUPS.values() for suite in group]
 
@@ -52,11 +52,7 @@ def run(suite: Suite, verbose: bool) -> tally.Tally:
 
 def prepare(suites: list[Suite]) -> bool:
     """Make the tree first, where its progress shows and sudo can ask for a password."""
-    argv = [VM, "--toolbox", "--", "true"]
-    for prefix, programs in (("system", SYSTEM_PROGRAMS), ("apps", APP_PROGRAMS)):
-        if any(suite.name.startswith(prefix) for suite in suites):
-            argv = programs.argv
-    return subprocess.run(tethered(argv), cwd=CHECKOUT).returncode == 0
+    return subprocess.run(tethered(programs(suites).argv), cwd=CHECKOUT).returncode == 0
 
 
 def run_all(suites: list[Suite], verbose: bool) -> dict[Suite, tally.Tally]:

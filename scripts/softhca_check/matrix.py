@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """Which suite runs on which kernel, driver and link."""
 
+import os
 import shlex
 from dataclasses import dataclass
 
@@ -14,6 +15,11 @@ BENCH = "pyverbs-tests/run bench"
 UNDER_FAULTS = "upstream --faults 'drop=1% duplicate=1% reorder=1% type=rc'"
 NETWORKS = "tests/system/run networks"
 FLOODS = "tests/system/run floods"
+ROBUST = "tests/robust/run"
+ARGUMENTS = f"{ROBUST} -k test_arguments"
+STRESS = "tests/stress/run"
+# For how long "make stress" runs on each kernel.
+STRESS_SECONDS = int(os.environ.get("STRESS_SECONDS") or 300)
 SOME_NETWORKS = ("Exclusive.test_traffic", "Shared.test_stranger_is", "loses_nothing_ipv4",
                  "Shared.test_under_traffic_nic", "real_nic_have_devices_on_macvlan", "vlan_names")
 OLDEST, NEWEST = KERNELS[0], KERNELS[-1]
@@ -64,11 +70,25 @@ def system(name: str, kernel: str, options: str = "", *patterns: str) -> Suite:
     return guest(f"system-{name}", kernel, options, command)
 
 
-# Compiled here, for a guest would take many times as long over it.
-SYSTEM_PROGRAMS = in_toolbox(
-    "build", "make -s -C $SOFTHCA_SRC/tests/system/programs O=$SOFTHCA_BUILD/system")
-# With the system tests' programs.
-APP_PROGRAMS = in_toolbox("build", "make -s -C $SOFTHCA_SRC/tests/apps/programs O=$SOFTHCA_BUILD")
+def debug(name: str, command: str, options: str = "") -> Suite:
+    """Emulated, this kernel is up to 20 times as slow, and kmemleak scans all its memory."""
+    return guest(name, DEBUG, f"--memory 3G {options}".strip(), command, timeout=36000)
+
+
+def programs(suites: list[Suite]) -> Suite:
+    """Compiles what they run, for a guest would take many times as long over it."""
+    needed = dict.fromkeys(build for runner, builds in PROGRAMS.items() for build in builds
+                           if any(runner in suite.command for suite in suites))
+    steps = [f"make -s -j$(nproc) -C $SOFTHCA_SRC/tests/{source} O=$SOFTHCA_BUILD{out}"
+             for source, out in needed]
+    return in_toolbox("build", " && ".join(["true", *steps]))
+
+
+SYSTEM_PROGRAMS = ("system/programs", "/system")
+PROGRAMS = {"tests/system/run": [SYSTEM_PROGRAMS],
+            "tests/apps/run": [("apps/programs", "")],
+            ROBUST: [SYSTEM_PROGRAMS, ("robust", "/robust")],
+            STRESS: [("stress", "/stress")]}
 
 # The longest first, so that the CPUs finish together.
 TEST = [
@@ -84,6 +104,7 @@ TEST = [
     guest("cgroups-some", NEWEST, "", f"{CGROUPS} -k cpu_max -k freezing -k test_command"),
     Suite("runner", "tests/runner/run"),
     guest("bench", NEWEST, "", BENCH),
+    guest("arguments", NEWEST, "", ARGUMENTS),
     guest("networks-some", OLDEST, "", f"{NETWORKS} -k {' -k '.join(SOME_NETWORKS)}"),
     Suite("tools", "tests/tools/run"),
     system("compat", NEWEST, "--driver compat", "every_byte", "rping", "Modules"),
@@ -106,6 +127,9 @@ SLOW = [
     *(guest("networks", kernel, "", NETWORKS) for kernel in KERNELS),
     guest("networks-compat", NEWEST, "--driver compat", NETWORKS),
     system("e1000", NEWEST, f"--nic e1000 {SERVE} --peer-kernel {OLDEST}"),
+    guest("arguments", OLDEST, "", ARGUMENTS),
+    guest("arguments-compat", NEWEST, "--driver compat", ARGUMENTS),
+    *(guest("floods", kernel, SERVE, FLOODS, alone=True) for kernel in KERNELS),
     Suite("packages", "tests/packages/run", alone=True),
     Suite("runner-options", "tests/runner/run options"),
     Suite("runner-cold", "tests/runner/run cold", alone=True),
@@ -114,11 +138,28 @@ SLOW = [
 APPS = [guest(f"apps-{face}", kernel, "", f"tests/apps/run{FACES[face][1]}", timeout=3600)
         for face in ("wire", "local") for kernel in KERNELS]
 
+ON_DEBUG_KERNEL = [
+    debug("system", "tests/system/run"),
+    *(debug(f"pyverbs-{face}", f"pyverbs-tests/run upstream own{flag}", options)
+      for face, (options, flag) in FACES.items()),
+    debug("networks", NETWORKS),
+    debug("cgroups", CGROUPS),
+    debug("bench", BENCH),
+    debug("allocations", f"{ROBUST} -k test_allocations"),
+    debug("arguments", ARGUMENTS),
+    debug("floods", FLOODS, f"{SERVE} --peer-kernel {NEWEST}"),
+    debug("rds", "tests/system/run own_guest"),
+]
+
 GROUPS = {
     "apps": APPS,
+    "debug": ON_DEBUG_KERNEL,
+    "fuzz": [Suite("fuzz", "tests/fuzz/run", alone=True)],
     "lint": [in_toolbox("lint", "cd $SOFTHCA_SRC/scripts && python3 -m softhca_check.lint"),
              Suite("action", "tests/action/run")],
     "test": TEST,
     "slow": SLOW,
     "sim": [portable("sim", "sim")],
+    "stress": [guest("stress", kernel, "--memory 3G", f"{STRESS} --seconds {STRESS_SECONDS}",
+                     alone=True, timeout=STRESS_SECONDS + 3600) for kernel in (*KERNELS, DEBUG)],
 }
