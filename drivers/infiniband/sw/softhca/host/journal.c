@@ -6,7 +6,6 @@
  */
 #include <linux/hash.h>
 #include <linux/pid_namespace.h>
-#include <linux/seq_file.h>
 
 #include "compat.h"
 #include "host/journal.h"
@@ -19,21 +18,6 @@
 /* New drops on one shelf in a second. Others are only counted, by the port. */
 #define FLOOD		1000
 
-struct entry {
-	struct list_head node;
-	unsigned long seq;
-	u64 time;
-	u64 seen;		/* when it was last repeated, on the monotonic clock */
-	u32 count;
-	u32 qpn;
-	struct shca_note note;	/* its pointers are only compared */
-	struct pid *pid;	/* NULL for the kernel */
-	kuid_t uid;
-	char comm[TASK_COMM_LEN];
-	char device[IB_DEVICE_NAME_MAX];
-	char text[];
-};
-
 struct shelf {
 	struct list_head entries;	/* newest first */
 	u32 count;
@@ -42,7 +26,7 @@ struct shelf {
 };
 
 /* All below. Innermost, but for the xarray's own. */
-static DEFINE_SPINLOCK(journal_lock);
+DEFINE_SPINLOCK(shca_journal_lock);
 static DEFINE_XARRAY_FLAGS(by_seq, XA_FLAGS_LOCK_BH);
 static unsigned long last_seq;
 /* The last is the kernel's. */
@@ -58,7 +42,7 @@ static struct shelf *shelf_of(const kuid_t *uid, bool drops)
 	u32 index = uid ? hash_32(__kuid_val(*uid), SHELF_BITS) : BIT(SHELF_BITS);
 	struct shelf *shelf = &shelves[index][drops];
 
-	lockdep_assert_held(&journal_lock);
+	lockdep_assert_held(&shca_journal_lock);
 
 	if (!shelf->entries.next)
 		INIT_LIST_HEAD(&shelf->entries);
@@ -71,7 +55,7 @@ static bool is_minor(const struct shca_note *note)
 	return note->kind == SHCA_NOTE_DROP || note->gist;
 }
 
-static void discard(struct entry *entry)
+static void discard(struct shca_journal_entry *entry)
 {
 	shelf_of(entry->pid ? &entry->uid : NULL, is_minor(&entry->note))->count--;
 	list_del(&entry->node);
@@ -83,10 +67,10 @@ static void discard(struct entry *entry)
 static void add(const struct shca_note *note, struct pid *pid, kuid_t uid, const char *comm,
 		const struct shca_story *story)
 {
-	struct entry *entry = kzalloc(struct_size(entry, text, story->len + 1),
-				      GFP_ATOMIC | __GFP_NOWARN);
+	struct shca_journal_entry *entry;
 	struct shelf *shelf;
 
+	entry = kzalloc(struct_size(entry, text, story->len + 1), GFP_ATOMIC | __GFP_NOWARN);
 	if (!entry)
 		return;
 	entry->seen = ktime_get_ns();
@@ -100,7 +84,7 @@ static void add(const struct shca_note *note, struct pid *pid, kuid_t uid, const
 	strscpy(entry->device, note->hca->env.ibdev->name);
 	memcpy(entry->text, story->text, story->len);
 
-	spin_lock_bh(&journal_lock);
+	spin_lock_bh(&shca_journal_lock);
 	shelf = shelf_of(pid ? &uid : NULL, is_minor(note));
 	entry->seq = ++last_seq;
 	list_add(&entry->node, &shelf->entries);
@@ -108,8 +92,8 @@ static void add(const struct shca_note *note, struct pid *pid, kuid_t uid, const
 	if (xa_is_err(xa_store(&by_seq, entry->seq, entry, GFP_ATOMIC | __GFP_NOWARN)))
 		discard(entry);
 	else if (shelf->count > SHELF_ENTRIES)
-		discard(list_last_entry(&shelf->entries, struct entry, node));
-	spin_unlock_bh(&journal_lock);
+		discard(list_last_entry(&shelf->entries, struct shca_journal_entry, node));
+	spin_unlock_bh(&shca_journal_lock);
 }
 
 /* Without an @account, it is the kernel's. */
@@ -135,7 +119,7 @@ void shca_env_note(const struct shca_note *note, const struct shca_story *story)
 	shca_journal_add(note, owner_of(note->qp), story);
 }
 
-static bool is_repeat(const struct entry *entry, const struct shca_note *note, u64 now)
+static bool is_repeat(const struct shca_journal_entry *entry, const struct shca_note *note, u64 now)
 {
 	return note->gist && entry->note.gist == note->gist && entry->note.hca == note->hca &&
 	       entry->qpn == (note->qp ? note->qp->qpn : 0) &&
@@ -146,7 +130,7 @@ static bool is_superfluous(struct shelf *shelf, const struct shca_note *note)
 {
 	u64 now = ktime_get_ns();
 	u32 depth = REPEAT_DEPTH;
-	struct entry *entry;
+	struct shca_journal_entry *entry;
 
 	list_for_each_entry(entry, &shelf->entries, node) {
 		if (is_repeat(entry, note, now)) {
@@ -169,14 +153,14 @@ bool shca_env_note_repeats(const struct shca_note *note)
 	const struct shca_account *account = owner_of(note->qp);
 	bool superfluous;
 
-	spin_lock_bh(&journal_lock);
+	spin_lock_bh(&shca_journal_lock);
 	superfluous = is_superfluous(shelf_of(account ? &account->uid : NULL, true), note);
-	spin_unlock_bh(&journal_lock);
+	spin_unlock_bh(&shca_journal_lock);
 	return superfluous;
 }
 
 /* No more than its owner could read in the file, and what was for nobody on its own device. */
-static bool may_quote(const struct shca_qp *qp, const struct entry *entry)
+static bool may_quote(const struct shca_qp *qp, const struct shca_journal_entry *entry)
 {
 	const struct shca_account *account = owner_of(qp);
 
@@ -185,10 +169,11 @@ static bool may_quote(const struct shca_qp *qp, const struct entry *entry)
 	return uid_eq(entry->uid, account->uid) && pid_nr_ns(entry->pid, ns_of_pid(account->pid));
 }
 
-static const struct entry *latest_on(struct shelf *shelf, const struct shca_qp *qp, u64 since,
-				     const struct entry *latest)
+static const struct shca_journal_entry *
+latest_on(struct shelf *shelf, const struct shca_qp *qp, u64 since,
+	  const struct shca_journal_entry *latest)
 {
-	const struct entry *entry;
+	const struct shca_journal_entry *entry;
 
 	list_for_each_entry(entry, &shelf->entries, node)
 		if (entry->note.responder == qp->attr.dest_qpn &&
@@ -202,31 +187,45 @@ bool shca_journal_quote(const struct shca_qp *qp, bool drops, u64 ns, struct shc
 {
 	const struct shca_account *account = owner_of(qp);
 	u64 now = ktime_get_ns(), since = now - min(ns, now);
-	const struct entry *entry;
+	const struct shca_journal_entry *entry;
 
 	if (!qp->attr.dest_qpn)
 		return false;
-	spin_lock_bh(&journal_lock);
+	spin_lock_bh(&shca_journal_lock);
 	entry = latest_on(shelf_of(NULL, true), qp, since, NULL);
 	if (account)
 		entry = latest_on(shelf_of(&account->uid, drops), qp, since, entry);
 	if (entry)
 		shca_tell(story, ": %s", entry->text);
-	spin_unlock_bh(&journal_lock);
+	spin_unlock_bh(&shca_journal_lock);
+	return entry;
+}
+
+/* The first entry from @seq on, whose number goes back into @seq. */
+struct shca_journal_entry *shca_journal_find(loff_t *seq)
+{
+	unsigned long index = *seq;
+	struct shca_journal_entry *entry;
+
+	lockdep_assert_held(&shca_journal_lock);
+
+	entry = xa_find(&by_seq, &index, ULONG_MAX, XA_PRESENT);
+	if (entry)
+		*seq = index;
 	return entry;
 }
 
 /* Those of the device of that name, or with NULL, all. */
 void shca_journal_clear(const char *device)
 {
-	struct entry *entry;
+	struct shca_journal_entry *entry;
 	unsigned long seq;
 
-	spin_lock_bh(&journal_lock);
+	spin_lock_bh(&shca_journal_lock);
 	xa_for_each(&by_seq, seq, entry)
 		if (!device || !strcmp(entry->device, device))
 			discard(entry);
-	spin_unlock_bh(&journal_lock);
+	spin_unlock_bh(&shca_journal_lock);
 }
 
 void shca_journal_exit(void)
@@ -234,131 +233,3 @@ void shca_journal_exit(void)
 	shca_journal_clear(NULL);
 	xa_destroy(&by_seq);
 }
-
-static const char *errno_name(u8 code)
-{
-	switch (code) {
-	case EINVAL: return "EINVAL";
-	case ENOMEM: return "ENOMEM";
-	case EIO: return "EIO";
-	case EPERM: return "EPERM";
-	case EOPNOTSUPP: return "EOPNOTSUPP";
-	case ENODATA: return "ENODATA";
-	case ENETUNREACH: return "ENETUNREACH";
-	case ETIMEDOUT: return "ETIMEDOUT";
-	default: return "ERROR";
-	}
-}
-
-static const char *what_of(const struct shca_note *note)
-{
-	static const char * const statuses[] = {
-		"SUCCESS", "LOC_LEN_ERR", "LOC_QP_OP_ERR", "LOC_EEC_OP_ERR", "LOC_PROT_ERR",
-		"WR_FLUSH_ERR", "MW_BIND_ERR", "BAD_RESP_ERR", "LOC_ACCESS_ERR", "REM_INV_REQ_ERR",
-		"REM_ACCESS_ERR", "REM_OP_ERR", "RETRY_EXC_ERR", "RNR_RETRY_EXC_ERR",
-		"LOC_RDD_VIOL_ERR", "REM_INV_RD_REQ_ERR", "REM_ABORT_ERR", "INV_EECN_ERR",
-		"INV_EEC_STATE_ERR", "FATAL_ERR", "RESP_TIMEOUT_ERR", "GENERAL_ERR",
-	};
-	static const char * const events[] = {
-		[IB_EVENT_CQ_ERR] = "CQ_ERR",
-		[IB_EVENT_QP_FATAL] = "QP_FATAL",
-		[IB_EVENT_QP_REQ_ERR] = "QP_REQ_ERR",
-		[IB_EVENT_QP_ACCESS_ERR] = "QP_ACCESS_ERR",
-		[IB_EVENT_DEVICE_FATAL] = "DEVICE_FATAL",
-		[IB_EVENT_PORT_ERR] = "PORT_ERR",
-	};
-
-	switch (note->kind) {
-	case SHCA_NOTE_COMPLETION:
-		return statuses[note->code];
-	case SHCA_NOTE_EVENT:
-		return events[note->code];
-	case SHCA_NOTE_DROP:
-		return "DROPPED";
-	case SHCA_NOTE_STRICT:
-		return "STRICT";
-	default:
-		return errno_name(note->code);
-	}
-}
-
-/* A position is a sequence number, so a reader that is at the end goes on with what is new. */
-static void *find_from(loff_t *pos)
-{
-	unsigned long seq = *pos;
-	struct entry *entry = xa_find(&by_seq, &seq, ULONG_MAX, XA_PRESENT);
-
-	if (entry)
-		*pos = seq;
-	return entry;
-}
-
-static void *journal_start(struct seq_file *seq, loff_t *pos)
-	__acquires(&journal_lock)
-{
-	spin_lock_bh(&journal_lock);
-	return find_from(pos);
-}
-
-static void *journal_next(struct seq_file *seq, void *entry, loff_t *pos)
-{
-	++*pos;
-	return find_from(pos);
-}
-
-static void journal_stop(struct seq_file *seq, void *entry)
-	__releases(&journal_lock)
-{
-	spin_unlock_bh(&journal_lock);
-}
-
-static int journal_show(struct seq_file *seq, void *item)
-{
-	static const char * const kinds[] = {
-		"completion", "event", "modify", "create", "drop", "strict",
-	};
-	const struct entry *entry = item;
-	bool is_administrator = seq->private;
-
-	if (entry->pid ? !pid_vnr(entry->pid) : !is_administrator)
-		return SEQ_SKIP;
-	if (!is_administrator && !uid_eq(entry->uid, seq->file->f_cred->euid))
-		return SEQ_SKIP;
-
-	seq_printf(seq, "seq=%lu time=%llu", entry->seq, entry->time);
-	shca_put_word(seq, " device=", entry->device);
-	seq_printf(seq, " pid=%d", pid_vnr(entry->pid));
-	shca_put_word(seq, " comm=", entry->comm);
-	seq_printf(seq, " uid=%u qp=%u", from_kuid_munged(seq_user_ns(seq), entry->uid),
-		   entry->qpn);
-	if (entry->note.has_request)
-		seq_printf(seq, " request=%llu", entry->note.wr_id);
-	else
-		seq_puts(seq, " request=none");
-	seq_printf(seq, " kind=%s what=%s count=%u text=%s\n", kinds[entry->note.kind],
-		   what_of(&entry->note), entry->count, entry->text);
-	return 0;
-}
-
-static const struct seq_operations journal_seq_ops = {
-	.start = journal_start,
-	.next = journal_next,
-	.stop = journal_stop,
-	.show = journal_show,
-};
-
-static int open_journal(struct inode *inode, struct file *file)
-{
-	int err = seq_open(file, &journal_seq_ops);
-
-	if (!err && ns_capable_noaudit(&init_user_ns, CAP_SYS_ADMIN))
-		((struct seq_file *)file->private_data)->private = file;
-	return err;
-}
-
-const struct proc_ops shca_journal_ops = {
-	.proc_open = open_journal,
-	.proc_read = seq_read,
-	.proc_lseek = seq_lseek,
-	.proc_release = seq_release,
-};
