@@ -19,9 +19,10 @@ class Netem:
         """Spoil UDP alone, in both directions, and so neither ARP nor the test's own TCP."""
         for host, seed in zip((self.client, self.server), SEEDS):
             udp = f"filter add dev {host.netdev} parent 1: protocol"
+            netem = f"netem limit 10000 {how} seed {seed}"
             host.run(f"""tc -batch - <<END
                 qdisc add dev {host.netdev} root handle 1: prio priomap {"1 " * 16}
-                qdisc add dev {host.netdev} parent 1:3 handle 30: netem limit 10000 {how} seed {seed}
+                qdisc add dev {host.netdev} parent 1:3 handle 30: {netem}
                 {udp} ip prio 1 u32 match ip protocol 17 0xff flowid 1:3
                 {udp} ipv6 prio 2 u32 match ip6 protocol 17 0xff flowid 1:3\nEND""")
             self.addCleanup(host.run, f"tc qdisc delete dev {host.netdev} root")
