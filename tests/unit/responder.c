@@ -394,3 +394,16 @@ TEST(responder_of_qp1_keeps_its_receive_for_a_mad)
 	send_to_qp1(SHCA_MAD_BASE_VERSION, SHCA_MAD_LEN);
 	EXPECT_WC(b->recv_cq, 9, IB_WC_SUCCESS);
 }
+
+TEST_ON_BOTH_LINKS(responder_of_qp1_takes_no_junk_from_a_program)
+{
+	struct rxe_send_wr wr;
+
+	pair_up(SHCA_UD);
+	b->qp.qpn = SHCA_GSI_QPN;
+	pair_post_recv(9, SHCA_GRH_LEN + SHCA_MAD_LEN);
+	wr = pair_wr(1, IB_WR_SEND, rig_sge(b_mr, 0, 0));
+	pair_post(wr, rig_sge(a_mr, 0, SHCA_MAD_LEN - 1));
+	EXPECT_NO_WC(b->recv_cq);
+	CHECK_EQ(rig_count(b->node, SHCA_RX_MALFORMED), 1);
+}

@@ -32,6 +32,17 @@ TEST_ON_BOTH_LINKS(state_rtr_receives_and_says_so_once)
 	CHECK_EQ(b->events, BIT(IB_EVENT_COMM_EST));
 }
 
+TEST(state_rtr_counts_a_response_as_dropped)
+{
+	pair_make_rc();
+	rig_modify(a, IB_QPS_INIT);
+	rig_modify(a, IB_QPS_RTR);
+	tap_insert();
+	tap_ack(PSN(0), SHCA_ACK_NO_CREDITS);
+	CHECK_EQ(rig_count(a->node, SHCA_RX_DROPPED), 1);
+	CHECK(strstr(a->drop.text, "is in state RTR"));
+}
+
 TEST_ON_BOTH_LINKS(state_sqd_finishes_what_has_begun_and_holds_the_rest)
 {
 	pair_up(SHCA_RC);

@@ -59,7 +59,8 @@ static void receive_multicast(const struct net *net, struct sk_buff *skb,
 		if (clone)
 			deliver(member->qp, clone, pkt, rdma_vlan_dev_vlan_id(skb->dev));
 		else
-			shca_count(&member->port->hca, SHCA_RX_DROPPED);
+			shca_count_many(&member->port->hca, SHCA_RX_DROPPED,
+					shca_skb_frame(skb)->more + 1);
 	}
 }
 

@@ -168,7 +168,7 @@ void shca_explain_stranger(struct shca_qp *qp, const struct shca_pkt *pkt)
 	story.len = 0;
 	shca_tell(&story, "%s from ", shca_verb_name(pkt->verb));
 	shca_tell_gid(&story, pkt->route->sgid);
-	if (!shca_responder_active(qp)) {
+	if (!shca_qp_is_ready_for(qp, pkt)) {
 		shca_tell(&story, ": QP %u is in state %s", qp->qpn, shca_state_name(state));
 	} else if (pkt->service != qp->service) {
 		shca_tell(&story, " is %s, and QP %u is %s", shca_service_name(pkt->service),

@@ -43,7 +43,7 @@ bool shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct 
 	bool small = is_small(frame, pkt), wanted;
 
 	/* The engine checks again, under its lock. This spares its owner a stranger's packets. */
-	wanted = shca_responder_active(qp) && data_race(shca_qp_accepts(qp, pkt));
+	wanted = shca_qp_is_ready_for(qp, pkt) && data_race(shca_qp_accepts(qp, pkt));
 	if (!wanted || !shca_engine_push(engine, frame, !small)) {
 		shca_qp_count_many(qp, SHCA_RX_DROPPED, frame->more + 1);
 		if (wanted)
@@ -77,7 +77,7 @@ bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct sh
 	} else if (!shca_qp_accepts(qp, pkt)) {
 		shca_qp_count(qp, SHCA_RX_DROPPED);
 		shca_explain_stranger(qp, pkt);
-	} else if (qp->qpn == SHCA_GSI_QPN && !is_mad(pkt, payload->buf)) {
+	} else if (qp->qpn == SHCA_GSI_QPN && !is_mad(pkt, payload->buf) && shca_icrc_ok(frame)) {
 		shca_qp_count(qp, SHCA_RX_MALFORMED);
 		shca_explain_drop(qp, "a datagram of %u bytes for QP1 is no MAD", pkt->len);
 	} else {

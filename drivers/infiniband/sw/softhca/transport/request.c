@@ -349,8 +349,13 @@ static bool may_keep_waiting(struct shca_qp *peer)
 
 static bool needs_frames(struct shca_qp *qp, struct shca_qp *peer)
 {
-	return qp->requester.framed || READ_ONCE(qp->hca->taps) ||
-	       (peer && READ_ONCE(peer->hca->taps)) || may_keep_waiting(peer);
+	if (qp->requester.framed || READ_ONCE(qp->hca->taps))
+		return true;
+	if (!peer)
+		return false;
+	/* What a program sends to QP1 has to be parsed, for it may be no MAD. */
+	return READ_ONCE(peer->hca->taps) || may_keep_waiting(peer) ||
+	       (peer->qpn == SHCA_GSI_QPN && qp->sq.user);
 }
 
 static bool transmit(struct shca_qp *qp, struct shca_swr *wr)

@@ -48,4 +48,10 @@ static inline bool shca_responder_active(const struct shca_qp *qp)
 	return state >= IB_QPS_RTR && state != IB_QPS_ERR;
 }
 
+static inline bool shca_qp_is_ready_for(const struct shca_qp *qp, const struct shca_pkt *pkt)
+{
+	return shca_responder_active(qp) &&
+	       (!shca_verb_is_response(pkt->verb) || shca_qp_takes_sends(qp));
+}
+
 #endif /* SHCA_TRANSPORT_RESPONDER_H */
