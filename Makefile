@@ -65,7 +65,7 @@ help:
 	@echo "make test-full  those, and the slow ones"
 	@echo "make test-debug the guest suites and failed allocations, on the debug kernel"
 	@echo "make lint       checkpatch, sparse, shellcheck, flake8 and mypy"
-	@echo "make sim        a long run of the simulator"
+	@echo "make sim        a long run of the simulator, for SIM_SEEDS=10000"
 	@echo "make fuzz       packets and rings under libFuzzer, for FUZZ_SECONDS=1800"
 	@echo "make stress     all kinds of work and disturbance, for STRESS_SECONDS=300 on each kernel"
 	@echo "make apps       NVMe-oF, NFS, MPI and other real software, on both kernels and links"

@@ -20,6 +20,7 @@ ARGUMENTS = f"{ROBUST} -k test_arguments"
 STRESS = "tests/stress/run"
 # For how long "make stress" runs on each kernel.
 STRESS_SECONDS = int(os.environ.get("STRESS_SECONDS") or 300)
+SIM_SEEDS = int(os.environ.get("SIM_SEEDS") or 10000)
 SOME_NETWORKS = ("Exclusive.test_traffic", "Shared.test_stranger_is", "loses_nothing_ipv4",
                  "Shared.test_under_traffic_nic", "real_nic_have_devices_on_macvlan", "vlan_names")
 OLDEST, NEWEST = KERNELS[0], KERNELS[-1]
@@ -159,7 +160,7 @@ GROUPS = {
              Suite("action", "tests/action/run")],
     "test": TEST,
     "slow": SLOW,
-    "sim": [portable("sim", "sim")],
+    "sim": [portable("sim", f"sim SEEDS={SIM_SEEDS}")],
     "stress": [guest("stress", kernel, "--memory 3G", f"{STRESS} --seconds {STRESS_SECONDS}",
                      alone=True, timeout=STRESS_SECONDS + 3600) for kernel in (*KERNELS, DEBUG)],
 }
