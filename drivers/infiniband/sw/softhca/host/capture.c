@@ -128,7 +128,7 @@ static int attach(struct shca_capture *capture, struct shca_hca *hca)
 
 	if (capture->buffer || rcu_access_pointer(hca->env.capture))
 		return -EBUSY;
-	capture->buffer = __vmalloc(BUFFER_BYTES, GFP_KERNEL_ACCOUNT);
+	capture->buffer = __vmalloc(BUFFER_BYTES, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
 	if (!capture->buffer || kfifo_init(&capture->fifo, capture->buffer, BUFFER_BYTES))
 		return -ENOMEM;
 	kfifo_in(&capture->fifo, &header, sizeof(header));

@@ -44,10 +44,9 @@ struct shca_gid *shca_gid_add(struct shca_port *port, const struct ib_gid_attr *
 {
 	/* ib_core holds the interface from before this call until shca_gid_del(). */
 	struct net_device *ndev = rcu_dereference_protected(attr->ndev, true);
-	struct shca_gid *gid = kzalloc_obj(*gid, GFP_KERNEL);
+	/* It can't tell anyone of a failure, and would never offer the address again. */
+	struct shca_gid *gid = kzalloc_obj(*gid, GFP_KERNEL | __GFP_NOFAIL);
 
-	if (!gid)
-		return NULL;
 	memcpy(gid->raw, attr->gid.raw, SHCA_GID_LEN);
 	gid->port = port;
 	gid->ifindex = ndev->ifindex;

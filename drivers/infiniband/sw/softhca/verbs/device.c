@@ -7,7 +7,7 @@
 static int add_gid(const struct ib_gid_attr *attr, void **context)
 {
 	*context = shca_gid_add(&to_device(attr->device)->port, attr);
-	return *context ? 0 : -ENOMEM;
+	return 0;
 }
 
 static int del_gid(const struct ib_gid_attr *attr, void **context)
