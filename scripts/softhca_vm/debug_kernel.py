@@ -26,7 +26,8 @@ class DebugKernel(own_kernel.OwnKernel):
 
     @property
     def arguments(self) -> list[str]:
-        return ["kmemleak.verbose=1"]
+        """An interface that is still held after 10 s is reported, and this kernel is slower."""
+        return ["kmemleak.verbose=1", "sysctl.net.core.netdev_unregister_timeout_secs=120"]
 
     @property
     def epilogue(self) -> list[str]:
