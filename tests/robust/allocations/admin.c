@@ -159,13 +159,13 @@ static void have_faults_file(void)
 	snprintf(text, sizeof(text), "/sys/class/infiniband/%s/faults", device_name);
 	file = open(text, O_WRONLY);
 	CHECK(file >= 0);
-	sprintf(text, "create=100%%");
+	sprintf(text, "create=1000000ppm");
 }
 
 static void faults_work(void)
 {
 	CHECK(!ibv_alloc_pd(context));
-	sprintf(text, "\n");
+	sprintf(text, "off");
 	CHECK(write_text());
 	moves_data();
 }

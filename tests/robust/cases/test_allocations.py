@@ -29,6 +29,9 @@ CASES = subprocess.run([f"{leaks.PROGRAMS}/allocations"], stdout=subprocess.PIPE
 
 @unittest.skipUnless((DEBUGFS / "failslab").exists(), "needs --kernel debug")
 class Allocations(leaks.Case):
+    # The backtrace of vmalloc's failure to make a thread's stack. Other reports stop the runner.
+    expected_in_log = r"^ (\? )?[\w.]+\+0x\w+/0x"
+
     def configure(self, settings):
         for name, value in settings.items():
             path = DEBUGFS / name
