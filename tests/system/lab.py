@@ -72,6 +72,11 @@ def all_devices():
     return {name for name in os.listdir("/dev/infiniband") if name.startswith("uverbs")}
 
 
+# Taken once. A device that ib_core moves out of a dying namespace has no file for a moment, so
+# one test's can still appear, on its way out, as the next begins.
+OWN_DEVICES = all_devices()
+
+
 class Stream:
     """Verified WRITEs and READs in both directions, until finish()."""
 
@@ -121,11 +126,10 @@ class Lab(case.Case):
 
     def setUp(self):
         super().setUp()
-        self.devices_before = all_devices()
         self.addCleanup(self.assert_devices_gone)
 
     def assert_devices_gone(self):
-        eventually(lambda: all_devices() == self.devices_before, "the devices to go")
+        eventually(lambda: all_devices() == OWN_DEVICES, "the devices to go")
         eventually(lambda: hosts.devices() == {HERE.device}, "their names to go")
 
     def namespace(self, number):

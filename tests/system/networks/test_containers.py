@@ -186,7 +186,7 @@ class Exclusive(InEitherMode, lab.Lab):
         HERE.run(f"ip netns delete {home.namespace}")
         eventually(lambda: self.client.device in listed(HERE), "the device to come back")
         self.client = replace(self.client, namespace=None, sysfs="/sys")
-        eventually(lambda: len(lab.all_devices() - self.devices_before) == 2, "its file")
+        eventually(lambda: len(lab.all_devices() - lab.OWN_DEVICES) == 2, "its file")
         self.verify(6, BULK)
 
     def test_vlan_works_once_its_parents_device_has_moved_in(self):
