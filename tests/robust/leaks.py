@@ -50,6 +50,8 @@ class Case(case.Case):
     maxDiff = None
     # Lines of the kernel's log that are not the driver's, and that the test is bound to cause.
     expected_in_log = None
+    # The headline of such a report, if it comes with a backtrace.
+    expected_report = None
 
     @classmethod
     def setUpClass(cls):
@@ -65,7 +67,7 @@ class Case(case.Case):
         self.addCleanup(self.check_holdings, holdings())
 
     def check_log(self, kmsg):
-        self.assertEqual([line for line in case.complaints(kmsg)
+        self.assertEqual([line for line in case.complaints(kmsg, self.expected_report)
                           if not (self.expected_in_log and re.search(self.expected_in_log, line))],
                          [], "in the kernel's log")
 

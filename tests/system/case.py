@@ -13,17 +13,26 @@ PROGRAMS = f"{os.environ['SOFTHCA_BUILD']}/system"
 KERN_ERR, KERN_WARNING = 3, 4
 # An emulated machine warns of slow timers and the like, which says nothing about a driver.
 OUR_BUSINESS = re.compile(r"hca|rxe|rdma|infiniband|\bib_|nvme", re.IGNORECASE)
+FRAME = re.compile(r" (\? )?[\w.]+\+0x\w+/0x")
 
 tcp_ports = itertools.count(20000)
 
 
-def complaints(kmsg):
+def complaints(kmsg, expected_report=None):
+    """@expected_report matches the headline of a report whose backtrace is no complaint."""
     found = []
+    in_expected = False
     while True:
         try:
             prefix, _, text = os.read(kmsg, 8192).decode().partition(";")
         except BlockingIOError:
             return found
+        if expected_report and re.search(expected_report, text):
+            in_expected = True
+        elif "</TASK>" in text:
+            in_expected = False
+        elif in_expected and FRAME.match(text):
+            continue
         level = int(prefix.split(",")[0]) & 7
         if level <= KERN_ERR or (level == KERN_WARNING and OUR_BUSINESS.search(text)):
             found.append(text.splitlines()[0])

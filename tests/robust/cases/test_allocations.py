@@ -29,8 +29,8 @@ CASES = subprocess.run([f"{leaks.PROGRAMS}/allocations"], stdout=subprocess.PIPE
 
 @unittest.skipUnless((DEBUGFS / "failslab").exists(), "needs --kernel debug")
 class Allocations(leaks.Case):
-    # The backtrace of vmalloc's failure to make a thread's stack. Other reports stop the runner.
-    expected_in_log = r"^ (\? )?[\w.]+\+0x\w+/0x"
+    # vmalloc's, when it can't make a thread's stack.
+    expected_report = r": vmalloc error: size \d+, "
 
     def configure(self, settings):
         for name, value in settings.items():
