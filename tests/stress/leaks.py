@@ -20,6 +20,8 @@ SLAB_OBJECTS, SLAB_BYTES = 400, 64 * KIB
 PERCPU_BYTES = 256 * KIB
 VMALLOC_BYTES = 256 * KIB
 CGROUP_BYTES = 512 * KIB
+# It has an object for each one of all the other caches, so their allowances would add up in it.
+SHADOW_CACHE = "kmemleak_object"
 
 
 def pinned_pages():
@@ -68,7 +70,7 @@ def slab():
             shrink.write_text("1")
     rows = map(str.split, Path("/proc/slabinfo").read_text().splitlines()[2:])
     return {name: int(active) / max(SLAB_OBJECTS, SLAB_BYTES / int(size))
-            for name, active, _, size, *_ in rows}
+            for name, active, _, size, *_ in rows if name != SHADOW_CACHE}
 
 
 def percpu():
