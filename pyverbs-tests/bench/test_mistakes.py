@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from harness.suites import TOP
+from own.host import PATIENCE
 
 from .explained import ExplainedRig, setting
 
@@ -53,7 +54,7 @@ class Local(ExplainedRig):
                               pass_fds=[program()], env=env, text=True, stdout=subprocess.PIPE,
                               stderr=subprocess.PIPE) as process:
             try:
-                stdout, stderr = process.communicate(timeout=60)
+                stdout, stderr = process.communicate(timeout=6 * PATIENCE)
             finally:
                 process.kill()
         self.assertIn("server: QP", stdout, stderr)

@@ -11,7 +11,7 @@ import pyverbs.enums as e
 from pyverbs.cq import CQ
 
 from own.endpoint import CONNECTION, ERR, INIT, MTU, UD
-from own.host import eventually
+from own.host import PATIENCE, eventually
 from own.memory import expect_bytes
 from own.requests import CMP_SWAP, FETCH_ADD, READ, SEND, WRITE, Request, recv_wr
 
@@ -26,8 +26,8 @@ PSN = CONNECTION["sq_psn"]
 
 
 def rdma(*words):
-    output = subprocess.run(["rdma", "-j", "-dd", *map(str, words)], check=True, timeout=30,
-                            stdout=subprocess.PIPE).stdout
+    output = subprocess.run(["rdma", "-j", "-dd", *map(str, words)], check=True,
+                            timeout=3 * PATIENCE, stdout=subprocess.PIPE).stdout
     return [{name.removeprefix("drv_"): value for name, value in entry.items()}
             for entry in json.loads(output.strip() or "[]")]
 

@@ -269,7 +269,7 @@ CASE(kills)
 	long idle_pages;
 
 	srandom(time(NULL));
-	patience = 30;
+	patience *= 3;
 	CHECK_EQ(prctl(PR_SET_CHILD_SUBREAPER, 1), 0);
 	shared = mmap(NULL, sizeof(*shared), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS,
 		      -1, 0);

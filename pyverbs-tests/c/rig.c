@@ -324,6 +324,7 @@ int main(int argc, char **argv)
 		;
 	CHECK(test);
 
+	patience *= atoi(getenv("SOFTHCA_SLOWDOWN") ?: "1");
 	ipv4_gid_index = atoi(argv[2]);
 	ipv6_gid_index = atoi(argv[3]);
 	open_device(argv[1]);

@@ -98,7 +98,7 @@ static void move_longest(enum ibv_wr_opcode opcode)
 	struct ibv_send_wr wr = request(opcode, &from, sink);
 	struct ibv_wc wc;
 
-	patience = 900;
+	patience *= 90;
 	connect_qp(sender, receiver);
 	connect_qp(receiver, sender);
 	fill_pattern(source->addr, source->length, 1);

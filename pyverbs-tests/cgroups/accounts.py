@@ -7,6 +7,7 @@ import re
 import time
 
 from harness import device
+from harness.suites import SLOWDOWN
 
 ROOT = "/sys/fs/cgroup"
 CGROUPS = "/proc/driver/softhca/cgroups"
@@ -14,7 +15,7 @@ PROCESSES = "/proc/driver/softhca/processes"
 KINDS = ("context", "pd", "cq", "qp", "srq", "mr", "mw", "ah", "ticket", "export", "import")
 KIB, PAGE, MIB = 1 << 10, 1 << 12, 1 << 20
 # Seconds to wait for what must come.
-PATIENCE = 40
+PATIENCE = 40 * SLOWDOWN
 
 
 def wait_for(probe, accept=bool, what=""):

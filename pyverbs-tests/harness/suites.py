@@ -14,6 +14,8 @@ from .device import Device
 TOP = Path(__file__).resolve().parent.parent
 UPSTREAM = Path("/opt/rdma-core/tests")
 VENDOR_FILE = re.compile("mlx5|efa|irdma|cuda")
+# A wait for something that must come is so many times as long on this kernel.
+SLOWDOWN = int(os.environ.get("SOFTHCA_SLOWDOWN", 1))
 
 
 @dataclass(frozen=True)

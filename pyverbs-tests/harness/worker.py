@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from typing import IO, Literal
 
-from .suites import Suite
+from .suites import SLOWDOWN, Suite
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def run_file(suite: Suite, file: str, wanted: Callable[[str], bool], left_out: d
                   file=progress, flush=True)
 
     # The default action ends the process even if it is stuck in C.
-    signal.alarm(suite.patience)
+    signal.alarm(suite.patience * SLOWDOWN)
     module = importlib.import_module(f"{suite.package}.{file}")
     for test in flatten(unittest.defaultTestLoader.loadTestsFromModule(module)):
         name = f"{file}.{'.'.join(test.id().split('.')[-2:])}"
@@ -72,5 +72,5 @@ def run_file(suite: Suite, file: str, wanted: Callable[[str], bool], left_out: d
             tell(Outcome(name, "skipped", left_out[name]))
             continue
         tell(Outcome(name, "started"))
-        signal.alarm(suite.patience)
+        signal.alarm(suite.patience * SLOWDOWN)
         tell(run_test(name, test))

@@ -16,11 +16,12 @@ from pyverbs.pd import PD
 from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 
 from harness import device
+from harness.suites import SLOWDOWN
 
 from .memory import FULL_ACCESS, Span
 
 # Seconds to wait for what must come, and for what must not.
-PATIENCE = 10
+PATIENCE = 10 * SLOWDOWN
 QUIET = 0.05
 
 

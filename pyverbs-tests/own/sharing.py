@@ -21,7 +21,7 @@ from softhca._objects import ibv_pd
 from harness import device
 
 from .endpoint import Endpoint, Shape
-from .host import Host
+from .host import PATIENCE, Host
 from .memory import GUARD, REMOTE_ACCESS, Memory, Span, expect_bytes
 from .processes import Line, Process
 from .requests import READ, WRITE, Request
@@ -72,7 +72,7 @@ def deregister(pd: PD, handle: int) -> None:
 
 def listed_mrs() -> list[dict[str, Any]]:
     output = subprocess.run(["rdma", "-j", "-dd", "resource", "show", "mr"], check=True,
-                            stdout=subprocess.PIPE, timeout=30).stdout
+                            stdout=subprocess.PIPE, timeout=3 * PATIENCE).stdout
     return [{name.removeprefix("drv_"): value for name, value in entry.items()}
             for entry in json.loads(output)]
 

@@ -17,6 +17,7 @@ from pyverbs.pd import PD
 from harness import device
 from harness.suites import TOP
 
+from .host import PATIENCE
 from .memory import Span
 from .sharing import READ_ONLY, READ_WRITE, SharingRig
 
@@ -24,7 +25,8 @@ LIBRARY = next(Path("/usr/lib").glob("*/libsofthca.so.1"))
 
 
 def output(*argv):
-    return subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=True, timeout=100).stdout
+    return subprocess.run(argv, stdout=subprocess.PIPE, text=True, check=True,
+                          timeout=10 * PATIENCE).stdout
 
 
 class Providers(SharingRig):

@@ -10,7 +10,7 @@ from pyverbs.pd import PD
 from harness import device
 
 from .endpoint import RC, UD, Endpoint, Shape
-from .host import eventually
+from .host import PATIENCE, eventually
 from .requests import SEND, Request
 from .rig import Rig
 
@@ -19,7 +19,7 @@ NAME = "removal"
 
 
 def shell(command):
-    subprocess.run(command.split(), check=True, timeout=30)
+    subprocess.run(command.split(), check=True, timeout=3 * PATIENCE)
 
 
 def add_device(test):

@@ -30,6 +30,10 @@ class DebugKernel(own_kernel.OwnKernel):
         return ["kmemleak.verbose=1", "sysctl.net.core.netdev_unregister_timeout_secs=120"]
 
     @property
+    def slowdown(self) -> int:
+        return 10
+
+    @property
     def epilogue(self) -> list[str]:
         """kmemleak reports an object that is 5 s old, and the same in two scans."""
         scan = "echo scan > /sys/kernel/debug/kmemleak || exit 125"

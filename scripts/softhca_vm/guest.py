@@ -43,6 +43,7 @@ class Plan:
             "KERNEL": self.kernel.label,
             "DRIVER": self.driver,
             "ACCEL": self.accelerator,
+            "SLOWDOWN": str(self.kernel.slowdown),
             "NETDEV": "eth0",
             "ADDR4": f"192.0.2.{own}",
             "ADDR6": f"2001:db8::{own}",

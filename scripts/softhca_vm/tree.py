@@ -55,6 +55,11 @@ class Kernel:
         return []
 
     @property
+    def slowdown(self) -> int:
+        """How many times as long a test should wait before it takes something to have hung."""
+        return 1
+
+    @property
     def epilogue(self) -> list[str]:
         """Shell commands for after the user's, which make it log what it has found."""
         return []

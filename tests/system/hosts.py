@@ -8,7 +8,7 @@ import shlex
 import time
 from dataclasses import dataclass, field
 
-from jobs import PATIENCE, Job
+from jobs import PATIENCE, SLOWDOWN, Job
 
 NATIVE = os.environ["SOFTHCA_DRIVER"] == "softhca"
 LINK_TYPE = "softhca" if NATIVE else "rxe"
@@ -21,6 +21,7 @@ def device_name(number):
 
 
 def eventually(condition, what, seconds=PATIENCE):
+    seconds *= SLOWDOWN
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:

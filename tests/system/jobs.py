@@ -13,6 +13,8 @@ import time
 
 PEER_PORT = 7000
 PATIENCE = 120
+# Every wait for something that must come is so many times as long as its caller says.
+SLOWDOWN = int(os.environ.get("SOFTHCA_SLOWDOWN", 1))
 STATUS = re.compile(r"\n@status (\d+)\n")
 
 
@@ -74,6 +76,7 @@ class Job:
         return int(match[1]) if match else None
 
     def expect(self, pattern, seconds=PATIENCE):
+        seconds *= SLOWDOWN
         deadline = time.monotonic() + seconds
         while not re.search(pattern, self.text):
             if STATUS.search(self.text):
