@@ -277,6 +277,8 @@ struct ibv_wc next_completion(struct ibv_cq *cq, const char *what, enum upset ex
 
 void expect_status(const struct ibv_wc *wc, uint32_t statuses)
 {
+	if (wc->status != IBV_WC_SUCCESS)
+		abandon_if_pager_died();
 	if (!(statuses & BIT(wc->status)))
 		trouble(wc->status == IBV_WC_SUCCESS ? NEVER :
 			wc->status == IBV_WC_RETRY_EXC_ERR ? CUT : GONE,

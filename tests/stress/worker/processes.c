@@ -12,6 +12,7 @@ struct note {
 	struct area *area;
 	struct terms terms;
 	uint32_t flags;
+	pid_t pager;
 
 	uint32_t ready;		/* the child has filled in the rest */
 	uint32_t qpn;
@@ -163,6 +164,7 @@ static void be_importer(void *arg)
 	struct end *end = end_beside(note->end), *peer = end_new(1, IBV_QPT_RC, ANY_MEMORY);
 	struct area *area = note->area;
 
+	trial.pager = note->pager;
 	end->context = OWN(ibv_import_device(dup(end->context->cmd_fd)), ibv_close_device);
 	end->pd = OWN(ibv_import_pd(end->context, end->pd->handle), unimport_pd);
 	end->area = area;
@@ -187,6 +189,7 @@ void try_importer(void *unused)
 		.end = a, .area = area_new(a->pd, MEMORY(SHARED) | MEMORY(PAGED_FILE)),
 		.flags = below(2),
 	};
+	note->pager = note->area->paged ? getpid() : 0;
 	connect_ends(a, b);
 	/* What a killed importer has made keeps the PD, until the context is closed. */
 	redefer(a->pd, unimport_pd);

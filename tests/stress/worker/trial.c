@@ -3,6 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/uio.h>
 #include <time.h>
 
 #include "trial.h"
@@ -89,6 +90,17 @@ bool is_upset(enum upset upset)
 		    trial.ended[side][upset])
 			return true;
 	return false;
+}
+
+/* The conductor kills a worker before its children, and its pages go before a pidfd tells. */
+void abandon_if_pager_died(void)
+{
+	struct board *copy;
+	struct iovec here = { &copy, sizeof(copy) }, there = { &board, sizeof(board) };
+
+	if (trial.pager && process_vm_readv(trial.pager, &here, 1, &there, 1, 0) < 0 &&
+	    errno == ESRCH)
+		longjmp(trial.abandon, 1);
 }
 
 /* The driver keeps only its latest explanations, so they can't wait for the conductor. */

@@ -43,6 +43,7 @@ struct trial {
 	uint64_t ended[2][UPSETS];	/* when it began */
 	int family;			/* an index of site.gids */
 	uint32_t size;			/* of each area */
+	pid_t pager;			/* another process, in which an area is paged on demand */
 	jmp_buf abandon;
 	int undo_count;
 	struct undo undos[MAX_UNDOS];
@@ -65,6 +66,7 @@ uint64_t now(void);
 
 bool share_a_link(void);
 bool is_upset(enum upset upset);
+void abandon_if_pager_died(void);
 void trouble(enum upset excuse, const char *format, ...)
 	__attribute__((noreturn, format(printf, 2, 3)));
 void must_unless(enum upset excuse, int result, const char *what);
