@@ -16,6 +16,7 @@ KINDS = ("context", "pd", "cq", "qp", "srq", "mr", "mw", "ah", "ticket", "export
 KIB, PAGE, MIB = 1 << 10, 1 << 12, 1 << 20
 # Seconds to wait for what must come.
 PATIENCE = 40 * SLOWDOWN
+KTHREADD = 2
 
 
 def wait_for(probe, accept=bool, what=""):
@@ -172,9 +173,12 @@ class KernelThreads:
     @staticmethod
     def sample():
         nanoseconds = {}
-        for pid in read("/proc/2/task/2/children").split():
+        for pid in filter(str.isdigit, os.listdir("/proc")):
             with contextlib.suppress(FileNotFoundError, ProcessLookupError):
-                nanoseconds[pid] = int(read(f"/proc/{pid}/schedstat").split()[0])
+                _, parent, *_ = read(f"/proc/{pid}/stat").rpartition(")")[2].split()
+                if int(parent) == KTHREADD:
+                    nanoseconds[pid] = int(read(f"/proc/{pid}/schedstat").split()[0])
+        assert nanoseconds
         return nanoseconds
 
     def seconds(self):
