@@ -4,6 +4,7 @@
 import case
 import hosts
 from case import for_each, on_both_ip_versions
+from jobs import SLOWDOWN
 from netem import Netem, qdisc_statistics
 
 
@@ -35,7 +36,8 @@ class Bottleneck(case.Case):
     def test_long_reads_and_writes(self):
         self.client, self.server = self.enterContext(hosts.namespaces(switched=True))
         for port in hosts.SWITCH_PORTS:
-            hosts.HERE.run(f"tc qdisc add dev {port} root tbf rate 10mbit burst 16k limit 64k")
+            hosts.HERE.run(f"tc qdisc add dev {port} root tbf rate {10_000 // SLOWDOWN}kbit "
+                           "burst 16k limit 64k")
         with self.carried_by_link(4096):
             self.exchange(4, f"-b {2 << 20}")
         for port in hosts.SWITCH_PORTS:
