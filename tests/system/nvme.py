@@ -13,7 +13,8 @@ PORT = "/sys/kernel/config/nvmet/ports/1"
 
 class NvmeOverFabrics:
     def export_ram_disk(self, target):
-        target.run(f"""set -e
+        """Under lockdep the port stays, for later tests: see Documentation/robustness.md."""
+        target.run(f"""set -e; [ ! -e {PORT} ] || exit 0
             modprobe brd rd_nr=1 rd_size=8192; modprobe nvmet-rdma
             mkdir {SUBSYSTEM} {SUBSYSTEM}/namespaces/1 {PORT}
             cd {SUBSYSTEM}; echo 1 > attr_allow_any_host
@@ -21,8 +22,8 @@ class NvmeOverFabrics:
             cd {PORT}; echo rdma > addr_trtype; echo ipv4 > addr_adrfam
             echo {target.addresses[4]} > addr_traddr; echo 4420 > addr_trsvcid
             ln -s {SUBSYSTEM} subsystems/""")
-        self.addCleanup(target.run, f"rm {PORT}/subsystems/{NQN} && "
-                                    f"rmdir {PORT} {SUBSYSTEM}/namespaces/1 {SUBSYSTEM}")
+        self.addCleanup(target.run, f"""set -e; [ ! -e /proc/lockdep ] || exit 0
+            rm {PORT}/subsystems/{NQN}; rmdir {PORT} {SUBSYSTEM}/namespaces/1 {SUBSYSTEM}""")
 
     def connect(self, initiator, target):
         options = (f"transport=rdma,traddr={target.addresses[4]},trsvcid=4420,nqn={NQN},"
