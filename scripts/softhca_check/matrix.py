@@ -23,6 +23,8 @@ STRESS_SECONDS = int(os.environ.get("STRESS_SECONDS") or 300)
 SIM_SEEDS = int(os.environ.get("SIM_SEEDS") or 10000)
 SOME_NETWORKS = ("Exclusive.test_traffic", "Shared.test_stranger_is", "loses_nothing_ipv4",
                  "Shared.test_under_traffic_nic", "real_nic_have_devices_on_macvlan", "vlan_names")
+# Of the tests between two guests, those that check every byte.
+VERIFIED = ("every_byte", "rping", "nvme", "large", "psn_wrap", "loss", "Keys")
 OLDEST, NEWEST = KERNELS[0], KERNELS[-1]
 
 
@@ -99,8 +101,8 @@ TEST = [
     guest("cgroups", OLDEST, "", CGROUPS),
     system("native", OLDEST, "", "every_byte", "rping", "nvme", "multicast", "removal"),
     *(pyverbs("pyverbs", "upstream", *where) for where in EVERYWHERE if where not in OWN),
-    system("guests", NEWEST, f"{SERVE} --peer-kernel {OLDEST}"),
-    system("interop", OLDEST, f"{SERVE} --peer-kernel {NEWEST} --peer-driver rxe"),
+    system("guests", NEWEST, f"{SERVE} --peer-kernel {OLDEST}", *VERIFIED),
+    system("interop", OLDEST, f"{SERVE} --peer-kernel {NEWEST} --peer-driver rxe", *VERIFIED),
     # On this kernel, a cgroup often takes five seconds to give up its last memory.
     guest("cgroups-some", NEWEST, "", f"{CGROUPS} -k cpu_max -k freezing -k test_command"),
     Suite("runner", "tests/runner/run"),
@@ -123,6 +125,8 @@ SLOW = [
     *(pyverbs("limits", "limits", *where, alone=True, timeout=7200) for where in EVERYWHERE),
     *(system("compat-all", kernel, "--driver compat") for kernel in KERNELS),
     *(guest("cgroups-compat", kernel, "--driver compat", CGROUPS) for kernel in KERNELS),
+    system("guests-all", NEWEST, f"{SERVE} --peer-kernel {OLDEST}"),
+    system("interop-all", OLDEST, f"{SERVE} --peer-kernel {NEWEST} --peer-driver rxe"),
     system("interop", NEWEST, f"{SERVE} --peer-kernel {OLDEST} --peer-driver rxe"),
     guest("cgroups", NEWEST, "", CGROUPS),
     *(guest("networks", kernel, "", NETWORKS) for kernel in KERNELS),
