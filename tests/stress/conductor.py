@@ -141,6 +141,7 @@ class Conductor:
         except Failure as failure:
             self.judge("the run was cut short", failure)
             print(run("rdma", "-dd", "resource", "show", "qp", check=False))
+            self.crew.dismiss()
         self.print_counts()
         self.judge(f"{self.board.trials} trials finished and {self.board.abandoned} abandoned",
                    self.board.failures and f"{self.board.failures} more have failed")

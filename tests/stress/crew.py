@@ -127,6 +127,10 @@ class Crew:
         for number in range(board.WORKERS):
             self.bury(number, 0)
 
+    def dismiss(self):
+        """Or they would go on without a conductor, and report what that leads to."""
+        (CGROUP / "cgroup.kill").write_text("1")
+
     def killed(self, chance, number):
         self.workers[number].process.kill()
         self.replace(number, -signal.SIGKILL)

@@ -1,12 +1,14 @@
 # SPDX-License-Identifier: GPL-2.0
 """Running commands and waiting, with the one time limit that the stress test has."""
 
+import contextlib
+import os
 import subprocess
 import time
 from pathlib import Path
 
-# Whatever takes this many seconds has hung, even under emulation and KASAN.
-PATIENCE = 180
+# Whatever takes this many seconds has hung, even under emulation.
+PATIENCE = 180 * int(os.environ.get("SOFTHCA_SLOWDOWN", 1))
 
 
 class Failure(Exception):
@@ -29,7 +31,7 @@ def eventually(condition, what):
     deadline = time.monotonic() + PATIENCE
     while not condition():
         if time.monotonic() > deadline:
-            raise Failure(f"waited in vain for {what}")
+            raise Failure(f"waited in vain for {what}\n{blocked_stacks()}")
         time.sleep(0.05)
 
 
@@ -40,6 +42,16 @@ def stacks(pid):
                        for task in Path(f"/proc/{pid}/task").iterdir())
     except OSError:
         return ""
+
+
+def blocked_stacks():
+    """Of each process, the kernel's too, that has a thread in an uninterruptible sleep."""
+    blocked = set()
+    for stat in Path("/proc").glob("[0-9]*/task/*/stat"):
+        with contextlib.suppress(OSError):
+            if stat.read_text().rpartition(")")[2].split()[0] == "D":
+                blocked.add(stat.parts[2])
+    return "".join(map(stacks, blocked))
 
 
 def table(path):
