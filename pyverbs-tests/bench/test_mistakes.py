@@ -16,6 +16,8 @@ from .explained import ExplainedRig, setting
 
 SOURCES = TOP.parent / "examples/mistakes"
 NAMES = sorted(path.stem for path in SOURCES.glob("*.c"))
+# A thread prints these, so one can come between the pieces that errx() writes.
+EXPLANATION = re.compile(r"softhca: .*\n")
 
 
 @functools.cache
@@ -64,7 +66,7 @@ class Local(ExplainedRig):
         before = self.device.traffic()
         run = self.start(name)
         self.assertEqual(run.status, 1, run.stderr)
-        self.assertIn(f"{name}: {symptom}", run.stderr.splitlines())
+        self.assertIn(f"{name}: {symptom}", EXPLANATION.sub("", run.stderr).splitlines())
         after = self.device.traffic()
         if self.wire:
             self.assertEqual(after.local_requests, before.local_requests)
@@ -73,8 +75,7 @@ class Local(ExplainedRig):
     def expect_cause(self, run, label, *phrases, **fields):
         row = self.expect_row(label, *phrases, pid=run.pid, uid=0, **fields)
         # The stock provider prints nothing.
-        printed = [line for line in run.stderr.splitlines()
-                   if line.startswith("softhca: ") and row.text in line]
+        printed = [line for line in EXPLANATION.findall(run.stderr) if row.text in line]
         self.assertEqual(bool(printed), not self.device.has_stock_provider, (row, run.stderr))
 
     def expect_denied(self, run, *phrases, request=1):
