@@ -77,15 +77,31 @@ static bool create_link(void)
 	return ask();
 }
 
-static void link_works(void)
+static struct ibv_device *find_spare(void)
 {
 	struct ibv_device **device = ibv_get_device_list(NULL);
-	char accounts[PAGE] = "";
 
 	while (*device && strcmp(ibv_get_device_name(*device), spare_name))
 		device++;
-	CHECK(*device);
-	context = ibv_open_device(*device);
+	return *device;
+}
+
+/* ib_core keeps a device that ib_uverbs had no memory for. It has to be removable. */
+static struct ibv_device *replace_spare(void)
+{
+	sprintf(text, "rdma link delete %s", spare_name);
+	CHECK_EQ(system(text), 0);
+	CHECK(create_link());
+	return find_spare();
+}
+
+static void link_works(void)
+{
+	struct ibv_device *device = find_spare() ?: replace_spare();
+	char accounts[PAGE] = "";
+
+	CHECK(device);
+	context = ibv_open_device(device);
 	CHECK(context);
 	pd = ibv_alloc_pd(context);
 	CHECK(pd);
@@ -94,7 +110,7 @@ static void link_works(void)
 	CHECK(read(file, accounts, sizeof(accounts) - 1) > 0 && strstr(accounts, spare_name));
 
 	begin_message(RDMA_NLDEV_CMD_DELLINK);
-	put_u32(RDMA_NLDEV_ATTR_DEV_INDEX, ibv_get_device_index(*device));
+	put_u32(RDMA_NLDEV_ATTR_DEV_INDEX, ibv_get_device_index(device));
 	CHECK(ask());
 }
 

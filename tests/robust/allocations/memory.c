@@ -101,16 +101,20 @@ static void have_mr_and_other_memory(void)
 	have_memory();
 }
 
-/* The key has to work after a failure too, so that is tried before the next attempt. */
+/*
+ * The key has to work after a failure too, so that is tried before the next attempt.
+ * But if it is ib_core's response that can't be copied, the change has been made.
+ */
 static bool reregister(void)
 {
-	static bool tried;
+	static bool unchanged;
 
-	if (tried)
+	if (unchanged)
 		key_works();
-	tried = true;
-	return !ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, memory, length, 0) &&
-	       use(mr, memory);
+	if (!ibv_rereg_mr(mr, IBV_REREG_MR_CHANGE_TRANSLATION, NULL, memory, length, 0))
+		return use(mr, memory);
+	unchanged = errno != EFAULT;
+	return false;
 }
 
 CASE(rereg_mr)

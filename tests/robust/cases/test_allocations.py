@@ -84,6 +84,8 @@ class Allocations(leaks.Case):
 
     def test_link(self):
         """ib_core makes thousands of files in sysfs for a device, which are left out."""
+        # What ib_core and its clients say when it is they that find no memory.
+        self.expected_in_log = r"^infiniband (hca|rxe)1: Couldn't "
         HERE.run("ip link add spare0 mtu 9000 up type dummy")
         self.addCleanup(HERE.run, "ip link delete spare0")
         self.only_near_the_driver(8)
