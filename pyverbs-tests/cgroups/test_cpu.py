@@ -11,6 +11,8 @@ import os
 import signal
 import time
 
+from harness.suites import SLOWDOWN
+
 from .accounts import KIB, MIB, KernelThreads, read, wait_for, wait_until_equal
 from .rig import DEPTH, Rig
 from .tenant import READ, WRITE
@@ -121,7 +123,9 @@ class OnEitherLink:
         self.expect_progress(self.near, "sent_bytes", by=1)
         # The span of the measurement.
         time.sleep(0.5)
-        self.assertLess(nobody.seconds(), (time.monotonic() - start) / 4)
+        # A slice counts for a millisecond at most, and on the debug kernel takes over ten.
+        share = 1 / 4 if SLOWDOWN == 1 else 1 / 2
+        self.assertLess(nobody.seconds(), (time.monotonic() - start) * share)
         self.assertLess(self.near.total("requests"), 4 * DEPTH)
         self.assertEqual(self.near.total("errors"), 0)
 

@@ -2,11 +2,12 @@
 """The driver's memory is in memory.current. This measures the machine, so it runs alone."""
 
 import errno
+import os
 import re
 import signal
 
 from .accounts import KIB, MIB, PAGE, numbers, read, wait_for, wait_until_equal, write
-from .rig import Rig
+from .rig import RESIDUE, Rig
 from .tenant import RC, UC, Died
 
 
@@ -38,7 +39,23 @@ class Share(Rig):
         charged, grown = (now - then for now, then in zip(sample(), before))
         print(f"{self.id()}: charged {charged} of {grown} bytes")
         self.assertGreater(grown, least * self.scale)
-        self.assertGreaterEqual(charged, 0.95 * grown)
+        # There, much of the growth is the records of kmemleak and KASAN, which are nobody's.
+        sanitized = os.path.exists("/sys/kernel/debug/kmemleak")
+        self.assertGreaterEqual(charged, 0.95 * (least * self.scale if sanitized else grown))
+        tenant.kill()
+        self.collect_change(cgroup)
+
+    def collect_change(self, cgroup):
+        """
+        On Linux 7.3, an object that is freed in an interrupt of another free stays in
+        memory.current, though not in "slab", until its cgroup next allocates one.
+        """
+        def slab():
+            cgroup.reclaim()
+            return cgroup.stat("memory.stat", "slab")
+
+        wait_for(slab, lambda left: left <= RESIDUE)
+        self.tenant(cgroup, "context")
 
     def test_large_queues(self):
         self.expect_charged(24 * MIB, ("cq", 2, 100_000), ("qp", 2, RC, 16_000), ("srq", 2, 32_000))
