@@ -97,3 +97,32 @@ TEST_ON_BOTH_LINKS(paging_waits_for_memory_without_spinning)
 	env.exhausted = false;
 	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
 }
+
+TEST(paging_message_that_began_in_frames_asks_for_its_ack)
+{
+	pair_make_rc();
+	a->attr.timeout = 0;
+	pair_connect();
+	rig_page_on_demand(a_mr);
+	rig_set_pages(a_mr, 0, 1, RIG_READABLE);
+	rig.fault_ns = NSEC_PER_SEC;
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 2 * PAGE);
+	env_run_for(NSEC_PER_MSEC);
+	CHECK(a->qp.requester.next_psn != a->qp.requester.unacked_psn);
+	rig.local = true;
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+	pair_check_copied(0, 2 * PAGE);
+}
+
+TEST_ON_BOTH_LINKS(paging_frames_outlast_scattered_lack_of_memory)
+{
+	pair_up(SHCA_UD);
+	rig_page_on_demand(b_mr);
+	env.alloc_failures = 50;
+	for (u64 id = 0; id < 500; id++) {
+		pair_post_recv(id, 200);
+		pair_post_plain(id, IB_WR_SEND, 100);
+		EXPECT_WC(a->send_cq, id, IB_WC_SUCCESS);
+		EXPECT_WC(b->recv_cq, id, IB_WC_SUCCESS);
+	}
+}

@@ -163,6 +163,7 @@ static void advance(struct shca_qp *qp, struct shca_swr *wr, const struct shca_p
 		npkts = run->va;
 	else if (run->verb == SHCA_READ)
 		npkts = shca_packets_for(run->dma_len, qp->attr.mtu);
+	req->cut_short = npkts < run->npkts;
 	req->next_psn += npkts;
 	expect_answers_before(req, req->next_psn);
 	if (!shca_qp_is_reliable(qp))
@@ -349,7 +350,12 @@ static bool may_keep_waiting(struct shca_qp *peer)
 
 static bool needs_frames(struct shca_qp *qp, struct shca_qp *peer)
 {
-	if (qp->requester.framed || READ_ONCE(qp->hca->taps))
+	const struct shca_requester *req = &qp->requester;
+
+	if (req->framed || READ_ONCE(qp->hca->taps))
+		return true;
+	/* The local link would wait for an ACK that has not been asked for. */
+	if (req->cut_short && req->next_psn != req->unacked_psn)
 		return true;
 	if (!peer)
 		return false;

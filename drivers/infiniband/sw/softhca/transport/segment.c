@@ -133,6 +133,7 @@ static bool hand_over(struct shca_outbox *box, struct shca_frame *frame)
 		return false;
 	if (!shca_verb_is_response(pkt.verb))
 		shca_qp_count(box->qp, SHCA_LOCAL_REQUESTS);
+	box->engine->refusals = 0;
 	frame->local = true;
 	if (!peer) {
 		shca_count(hca, SHCA_RX_DROPPED);
