@@ -80,6 +80,7 @@ bool env_step(void)
 		return false;
 	env_cancel(event);
 	env.now = event->when;
+	env.event_began = env.now;
 	event->fire(event);
 	/* Fails if the event has left a lock held. */
 	cond_resched();

@@ -13,6 +13,7 @@
 
 struct env {
 	u64 now;
+	u64 event_began;
 	struct rng rng;
 	u32 latency;		/* the most that a worker or a timer is late, in ns */
 	u32 tick;		/* passes with each look at the clock, up to the next event */

@@ -75,7 +75,9 @@ static void check_reason(const struct loan *loan)
 	switch (loan->end.vendor_err) {
 	case SOFTHCA_KEY_USED:
 		CHECK(use && use->posted && is_for_one_use(loan));
-		CHECK(!expired && !loan->revoked && !loan->export_revoked);
+		/* The lease may run out between the last byte and the completion. */
+		CHECK(!loan->deadline || env.event_began < loan->deadline);
+		CHECK(!loan->revoked && !loan->export_revoked);
 		CHECK_EQ(loan->end.byte_len, use->len);
 		break;
 	case SOFTHCA_KEY_CUT_OFF:
