@@ -123,7 +123,7 @@ class OnEitherLink:
         self.expect_progress(self.near, "sent_bytes", by=1)
         # The span of the measurement.
         time.sleep(0.5)
-        # A slice counts for a millisecond at most, and on the debug kernel takes over ten.
+        # A slice counts for a millisecond at most, and on the debug kernel takes longer.
         share = 1 / 4 if SLOWDOWN == 1 else 1 / 2
         self.assertLess(nobody.seconds(), (time.monotonic() - start) * share)
         self.assertLess(self.near.total("requests"), 4 * DEPTH)

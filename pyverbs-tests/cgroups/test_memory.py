@@ -39,7 +39,7 @@ class Share(Rig):
         charged, grown = (now - then for now, then in zip(sample(), before))
         print(f"{self.id()}: charged {charged} of {grown} bytes")
         self.assertGreater(grown, least * self.scale)
-        # There, much of the growth is the records of kmemleak and KASAN, which are nobody's.
+        # On the debug kernel, the growth includes its sanitizers' records, which are nobody's.
         sanitized = os.path.exists("/sys/kernel/debug/kmemleak")
         self.assertGreaterEqual(charged, 0.95 * (least * self.scale if sanitized else grown))
         tenant.kill()
