@@ -5,7 +5,7 @@
 #define CRC32_REFLECTED 0xedb88320
 
 /* remainders[n][byte] is that of @byte with n zero bytes behind it. */
-static u32 remainders[4][256];
+static u32 remainders[8][256];
 
 static void __constructor make_remainders(void)
 {
@@ -20,14 +20,24 @@ static void __constructor make_remainders(void)
 	}
 }
 
+/* A check of each table lookup would take a sixth of the simulator's time. */
+static noinline __attribute__((no_sanitize("address", "undefined"))) u32 fold(u32 crc, u64 bytes)
+{
+	bytes ^= crc;
+	return remainders[7][(u8)bytes] ^ remainders[6][(u8)(bytes >> 8)] ^
+	       remainders[5][(u8)(bytes >> 16)] ^ remainders[4][(u8)(bytes >> 24)] ^
+	       remainders[3][(u8)(bytes >> 32)] ^ remainders[2][(u8)(bytes >> 40)] ^
+	       remainders[1][(u8)(bytes >> 48)] ^ remainders[0][bytes >> 56];
+}
+
 u32 shca_env_crc32(u32 crc, const void *data, u32 len)
 {
 	const u8 *at = data;
+	u64 bytes;
 
-	for (; len >= 4; len -= 4, at += 4) {
-		crc ^= get_unaligned_le32(at);
-		crc = remainders[3][crc & 0xff] ^ remainders[2][crc >> 8 & 0xff] ^
-		      remainders[1][crc >> 16 & 0xff] ^ remainders[0][crc >> 24];
+	for (; len >= sizeof(bytes); len -= sizeof(bytes), at += sizeof(bytes)) {
+		memcpy(&bytes, at, sizeof(bytes));
+		crc = fold(crc, le64toh(bytes));
 	}
 	while (len--)
 		crc = crc >> 8 ^ remainders[0][(crc ^ *at++) & 0xff];
