@@ -204,12 +204,28 @@ static void handle_answer(struct shca_qp *qp, const struct shca_pkt *run,
 		shca_flight_fail(qp, IB_WC_LOC_PROT_ERR);
 }
 
+/*
+ * A responder that puts a READ off sends none of the rest. It may name data that
+ * we have, since part of a batch that its stack has refused can have gone.
+ */
+static u32 psns_ahead(struct shca_qp *qp, const struct shca_pkt *run)
+{
+	const struct shca_swr *wr = shca_flight_oldest(qp);
+	u32 unacked = qp->requester.unacked_psn;
+
+	if (unlikely((run->syndrome & SHCA_AETH_KIND) == SHCA_AETH_RNR) && wr && wr->started &&
+	    wr->type->verb == SHCA_READ &&
+	    ((unacked - run->psn) & SHCA_PSN_MASK) <= unacked - wr->psn)
+		return 0;
+	return (run->psn - unacked) & SHCA_PSN_MASK;
+}
+
 /* The one entry for responses, from either link. */
 void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 			  struct shca_cursor *payload)
 {
 	struct shca_requester *req = &qp->requester;
-	u32 ahead = (run->psn - req->unacked_psn) & SHCA_PSN_MASK;
+	u32 ahead = psns_ahead(qp, run);
 	u32 psn = req->unacked_psn + ahead;
 	u8 kind = run->syndrome & SHCA_AETH_KIND;
 	bool executed = kind == SHCA_AETH_ACK;
