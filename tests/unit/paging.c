@@ -126,3 +126,56 @@ TEST_ON_BOTH_LINKS(paging_frames_outlast_scattered_lack_of_memory)
 		EXPECT_WC(b->recv_cq, id, IB_WC_SUCCESS);
 	}
 }
+
+/* Each fault is shorter than the responder's patience, and all together outlast the retries. */
+static void pair_up_with_short_faults(u8 rnr_retry)
+{
+	pair_make((struct rig_qp_init) {}, (struct rig_qp_init) { .max_sge = 8 });
+	a->attr.timeout = 12;
+	a->attr.rnr_retry = rnr_retry;
+	pair_connect();
+	rig_page_on_demand(b_mr);
+	rig.fault_ns = 45 * NSEC_PER_MSEC;
+}
+
+TEST_ON_BOTH_LINKS(paging_message_outlasts_a_row_of_faults)
+{
+	pair_up_with_short_faults(0);
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 16 * PAGE);
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+	pair_check_copied(0, 16 * PAGE);
+}
+
+TEST_ON_BOTH_LINKS(paging_packet_outlasts_a_row_of_faults)
+{
+	struct rxe_sge pieces[8];
+
+	pair_up_with_short_faults(7);
+	for (u32 i = 0; i < ARRAY_SIZE(pieces); i++)
+		pieces[i] = rig_sge(b_mr, 2 * i * PAGE, 10);
+	rig_post_recv(b, 7, pieces, ARRAY_SIZE(pieces));
+	pair_post_plain(1, IB_WR_SEND, 80);
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+	EXPECT_WC(b->recv_cq, 7, IB_WC_SUCCESS);
+}
+
+TEST_ON_BOTH_LINKS(paging_request_outlasts_a_long_lack_of_memory)
+{
+	pair_up_with_short_faults(7);
+	env.exhausted = true;
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 100);
+	env_run_for(NSEC_PER_SEC);
+	env.exhausted = false;
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+}
+
+TEST_ON_BOTH_LINKS(paging_slow_read_is_answered_before_a_bad_request_runs)
+{
+	pair_up(SHCA_RC);
+	rig_page_on_demand(b_mr);
+	rig.fault_ns = NSEC_PER_SEC;
+	pair_post_plain(1, IB_WR_RDMA_READ, 100);
+	pair_post(pair_wr(2, IB_WR_ATOMIC_FETCH_AND_ADD, rig_sge(b_mr, 1, 8)), rig_sge(a_mr, 0, 8));
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+	EXPECT_WC(a->send_cq, 2, IB_WC_REM_INV_REQ_ERR);
+}

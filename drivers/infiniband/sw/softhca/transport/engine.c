@@ -183,10 +183,10 @@ void shca_engine_stall(struct shca_engine *engine, struct shca_cursor *cursor, u
 		shca_engine_wake_at(engine, engine->stalled_at + SHCA_NO_MEMORY_PAUSE_NS);
 }
 
-/* If it is not, a slice will come when it is. */
-bool shca_engine_out_of_patience(struct shca_engine *engine)
+/* With a wait that began at @since. If it is not, a slice will come when it is. */
+bool shca_engine_out_of_patience(struct shca_engine *engine, u64 since)
 {
-	u64 when = engine->stalled_at + SHCA_PAGE_PATIENCE_NS;
+	u64 when = since + SHCA_PAGE_PATIENCE_NS;
 
 	if (shca_env_now() >= when)
 		return true;

@@ -28,7 +28,7 @@
 #define SHCA_NO_MEMORY_PAUSE_NS	NSEC_PER_MSEC
 
 /*
- * A request waits this long for a page of its responder's, and then gets RNR NAKs.
+ * A packet waits this long for its responder's pages, and then gets RNR NAKs.
  * Those keep its sender from timing out, but fail at once one that allows no such retry.
  */
 #define SHCA_PAGE_PATIENCE_NS	(50 * NSEC_PER_MSEC)
@@ -94,7 +94,7 @@ void shca_engine_wake_at(struct shca_engine *engine, u64 when);
 void shca_engine_pause(struct shca_engine *engine, u64 ns);
 void shca_engine_stall(struct shca_engine *engine, struct shca_cursor *cursor, u32 len);
 void shca_engine_unstall(struct shca_engine *engine);
-bool shca_engine_out_of_patience(struct shca_engine *engine);
+bool shca_engine_out_of_patience(struct shca_engine *engine, u64 since);
 
 bool shca_engine_push(struct shca_engine *engine, struct shca_frame *frame, bool bulk);
 struct shca_frame *shca_inbox_pop(struct shca_inbox *inbox);

@@ -32,8 +32,8 @@ static void reply_fell_short(struct shca_qp *qp, bool faulted)
 
 	if (faulted)
 		shca_respond_read_fault(qp, &resp->reply);
-	else if (resp->impatient && resp->reply.run.len)
-		shca_respond_not_ready(qp, &resp->reply, resp->reply.run.psn);
+	else if (resp->engine.stalled && resp->reply.run.len)
+		shca_respond_page_is_late(qp, &resp->reply, resp->reply.run.psn);
 }
 
 static void send_reply(struct shca_qp *qp)
@@ -57,8 +57,7 @@ static void send_reply(struct shca_qp *qp)
 	sent = shca_send_run(qp, &resp->engine, &qp->attr.path, &run, &data);
 	if (sent == resp->reply.run.npkts) {
 		resp->replying = false;
-		if (run.verb == SHCA_READ_RESPONSE && !shca_psn_diff(run.psn + sent, resp->psn))
-			resp->owes_data = false;
+		shca_respond_data_sent(qp, &run);
 		return;
 	}
 	shca_pkt_skip(&resp->reply.run, sent, qp->attr.mtu);
@@ -96,9 +95,9 @@ static bool overtakes_reply(const struct shca_qp *qp, const struct shca_pkt *pkt
 }
 
 /*
- * A duplicate has cut the last READ's data short, so the requester will ask for
- * the rest and then repeat what follows. If that ran now and failed, the QP
- * could no longer answer, and the READ would time out on a link without loss.
+ * A duplicate or a slow page has cut the last READ's data short, so the requester
+ * will ask for the rest and then repeat what follows. If that ran now and failed,
+ * the QP could no longer answer, and the READ would time out on a link without loss.
  */
 static bool comes_too_early(const struct shca_qp *qp, const struct shca_pkt *pkt)
 {
@@ -194,7 +193,7 @@ static bool serve(struct shca_qp *qp)
 	struct shca_frame *frame;
 
 	resp->impatient = engine->stalled && shca_qp_is_reliable(qp) &&
-			  shca_engine_out_of_patience(engine);
+			  shca_engine_out_of_patience(engine, resp->waiting_since);
 	while (engine->budget > 0 && shca_responder_active(qp) && !waits_for_page(resp)) {
 		frame = next_frame(resp);
 		if (frame)
@@ -208,11 +207,8 @@ static bool serve(struct shca_qp *qp)
 	if (can_reply_here(resp) && shca_responder_active(qp))
 		send_reply(qp);
 
-	if (waits_for_page(resp)) {
-		if (shca_qp_is_reliable(qp))
-			shca_engine_wake_at(engine, engine->stalled_at + SHCA_PAGE_PATIENCE_NS);
+	if (waits_for_page(resp))
 		return can_reply(resp);
-	}
 	return can_reply(resp) || shca_inbox_has_frames(&engine->inbox) ||
 	       (resp->held_count && !reply_is_urgent(resp));
 }
@@ -317,6 +313,7 @@ void shca_responder_reset(struct shca_qp *qp)
 	resp->atomics = NULL;
 	resp->refusing = false;
 	resp->owes_data = false;
+	resp->waiting_since = 0;
 	resp->nak_sent = false;
 	resp->established = false;
 	resp->has_wr = false;

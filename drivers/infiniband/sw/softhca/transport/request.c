@@ -292,9 +292,12 @@ static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer, struct sh
 	if (data.faulted) {
 		shca_respond_read_fault(peer, reply);
 		shca_response_handle(qp, &reply->run, &data);
-	} else if (req->unacked_psn != unacked || req->engine.missed) {
-		shca_flight_rewind(qp);
+		return;
 	}
+	if (!req->engine.missed)
+		shca_respond_data_sent(peer, &run);
+	if (req->unacked_psn != unacked || req->engine.missed)
+		shca_flight_rewind(qp);
 }
 
 /* One copy, with no frame and no CRC. The verdict comes back at once. */

@@ -110,11 +110,39 @@ void shca_respond_read_fault(struct shca_qp *qp, struct shca_reply *reply)
 }
 
 /* Make @reply ask for @psn again, later. */
-void shca_respond_not_ready(struct shca_qp *qp, struct shca_reply *reply, u32 psn)
+static void not_ready(struct shca_qp *qp, struct shca_reply *reply, u32 psn)
 {
 	if (psn == qp->responder.psn)
 		qp->responder.nak_sent = true;
 	acknowledge(qp, reply, psn, SHCA_AETH_RNR | qp->attr.min_rnr_timer);
+}
+
+/*
+ * The receive engine has stalled on the packet @psn. Returns true, with an RNR NAK
+ * in @reply, if that has waited long enough. One packet can need many faults, and
+ * its sender has heard nothing since the first.
+ */
+bool shca_respond_page_is_late(struct shca_qp *qp, struct shca_reply *reply, u32 psn)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	if (!resp->waiting_since || psn != resp->waiting_psn) {
+		resp->waiting_psn = psn;
+		resp->waiting_since = resp->engine.stalled_at;
+	}
+	resp->impatient = shca_engine_out_of_patience(&resp->engine, resp->waiting_since);
+	if (resp->impatient)
+		not_ready(qp, reply, psn);
+	return resp->impatient;
+}
+
+/* All of @run, which is a reply or the start of one, has gone. */
+void shca_respond_data_sent(struct shca_qp *qp, const struct shca_pkt *run)
+{
+	struct shca_responder *resp = &qp->responder;
+
+	if (run->verb == SHCA_READ_RESPONSE && !shca_psn_diff(run->psn + run->npkts, resp->psn))
+		resp->owes_data = false;
 }
 
 /* The latest atomics, since a duplicate gets the original answer. */
@@ -257,6 +285,18 @@ static bool respond_while_refusing(struct shca_qp *qp, const struct shca_pkt *ru
 	return true;
 }
 
+static bool respond_while_stalled(struct shca_qp *qp, const struct shca_pkt *run,
+				  struct shca_reply *reply)
+{
+	if (shca_respond_page_is_late(qp, reply, run->psn)) {
+		shca_explain_drop(qp, "%s waits for a page", shca_verb_name(run->verb));
+		return true;
+	}
+	/* Each packet of a message may have to wait, and only its last ask for an ACK. */
+	acknowledge(qp, reply, run->psn - 1, SHCA_ACK_NO_CREDITS);
+	return !(run->flags & SHCA_FIRST);
+}
+
 static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 				struct shca_cursor *payload, struct shca_reply *reply)
 {
@@ -276,15 +316,11 @@ static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 	case SHCA_UNREADABLE:
 		return false;
 	case SHCA_STALLED:
-		if (resp->runner != &resp->engine || !resp->impatient)
-			return false;
-		shca_explain_drop(qp, "%s waits for a page", shca_verb_name(run->verb));
-		shca_respond_not_ready(qp, reply, run->psn);
-		return true;
+		return resp->runner == &resp->engine && respond_while_stalled(qp, run, reply);
 	case SHCA_NOT_READY:
 		shca_qp_count(qp, SHCA_OUT_OF_BUFFER);
 		shca_explain_refused(qp, run, reply, outcome);
-		shca_respond_not_ready(qp, reply, run->psn);
+		not_ready(qp, reply, run->psn);
 		return true;
 	default:
 		refuse(qp, run, reply, outcome);
@@ -299,6 +335,7 @@ static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 		reply->run.msn = ++resp->msn;
 	WRITE_ONCE(resp->psn, (reply->run.psn + reply->run.npkts) & SHCA_PSN_MASK);
 	resp->nak_sent = false;
+	resp->waiting_since = 0;
 	resp->owes_data = run->verb == SHCA_READ;
 	/* A peer that asks for no ACK at a message's end would only time out and repeat it. */
 	return run->flags & (SHCA_ACK_REQ | SHCA_LAST);
@@ -314,6 +351,9 @@ static bool respond_reliably(struct shca_qp *qp, const struct shca_pkt *run,
 
 	if (ahead < 0)
 		return respond_again(qp, run, reply, local);
+	/* On the local link, a request comes only when all before it have their answers. */
+	if (local)
+		qp->responder.owes_data = false;
 	if (ahead > 0)
 		return respond_to_gap(qp, run, reply);
 	if (qp->responder.refusing)
@@ -360,7 +400,7 @@ bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cu
 		  struct shca_reply *reply, struct shca_engine *runner)
 {
 	struct shca_responder *resp = &qp->responder;
-	bool answered, local = runner != &resp->engine;
+	bool local = runner != &resp->engine;
 
 	lockdep_assert_held(&resp->engine.lock);
 
@@ -384,9 +424,5 @@ bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cu
 		receive_unreliably(qp, run, payload, reply);
 		return false;
 	}
-	answered = respond_reliably(qp, run, payload, reply, local);
-	/* On the local link the requester fetches the data itself. */
-	if (local)
-		resp->owes_data = false;
-	return answered;
+	return respond_reliably(qp, run, payload, reply, local);
 }

@@ -29,7 +29,8 @@ void shca_responder_forget_srq(struct shca_qp *qp, const struct shca_rq *srq);
 bool shca_respond(struct shca_qp *qp, const struct shca_pkt *run, struct shca_cursor *payload,
 		  struct shca_reply *reply, struct shca_engine *runner);
 void shca_respond_read_fault(struct shca_qp *qp, struct shca_reply *reply);
-void shca_respond_not_ready(struct shca_qp *qp, struct shca_reply *reply, u32 psn);
+bool shca_respond_page_is_late(struct shca_qp *qp, struct shca_reply *reply, u32 psn);
+void shca_respond_data_sent(struct shca_qp *qp, const struct shca_pkt *run);
 
 /* execute.c: the operations */
 enum shca_outcome shca_execute(struct shca_qp *qp, const struct shca_pkt *run,

@@ -141,7 +141,8 @@ static void bound_local_stall(struct shca_qp *qp)
 
 	if (likely(!req->stalled_locally))
 		return;
-	if (req->engine.stalled && !shca_engine_out_of_patience(&req->engine))
+	if (req->engine.stalled &&
+	    !shca_engine_out_of_patience(&req->engine, req->engine.stalled_at))
 		return;
 	req->stalled_locally = false;
 	if (req->engine.stalled) {
