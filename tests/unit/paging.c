@@ -169,6 +169,35 @@ TEST_ON_BOTH_LINKS(paging_request_outlasts_a_long_lack_of_memory)
 	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
 }
 
+/* Returns how long the responder has held a WRITE to a slow page, which then arrives again. */
+static u64 time_until_rnr_nak(u32 nth)
+{
+	struct shca_pkt write = tap_packet(b, SHCA_WRITE, SHCA_ONLY, PSN(nth), 8);
+	const struct tapped *nak;
+	u64 start = env.now;
+
+	rig_set_pages(b_mr, 0, 8, RIG_ABSENT);
+	tap_inject(write);
+	nak = EXPECT_PACKET(SHCA_ACK, PSN(nth));
+	CHECK_EQ(nak->pkt.syndrome & SHCA_AETH_KIND, SHCA_AETH_RNR);
+	env_run_for(start + rig.fault_ns + NSEC_PER_MSEC - env.now);
+	tap_inject(write);
+	EXPECT_ACK(PSN(nth));
+	return nak->when - start;
+}
+
+TEST(paging_responder_holds_no_packet_right_after_a_slow_page)
+{
+	pair_up(SHCA_RC);
+	tap_insert();
+	rig_page_on_demand(b_mr);
+	rig.fault_ns = 70 * NSEC_PER_MSEC;
+	CHECK_EQ(time_until_rnr_nak(0), SHCA_PAGE_PATIENCE_NS);
+	CHECK_EQ(time_until_rnr_nak(1), 0);
+	CHECK_EQ(time_until_rnr_nak(2), 0);
+	CHECK_EQ(time_until_rnr_nak(3), SHCA_PAGE_PATIENCE_NS);
+}
+
 TEST_ON_BOTH_LINKS(paging_slow_read_is_answered_before_a_bad_request_runs)
 {
 	pair_up(SHCA_RC);

@@ -98,8 +98,10 @@ struct shca_responder {
 	bool replying;
 	bool impatient;			/* a page is so slow that the requester is told to wait */
 	bool owes_data;			/* the last response of the last READ has never gone */
-	u32 waiting_psn;		/* the packet that last had to wait for a page */
-	u64 waiting_since;		/* its first fault, or zero once a request has run */
+	bool waited;			/* @waiting_psn has, and no request has run since */
+	u32 waiting_psn;		/* the latest packet to be held for a page */
+	u64 waiting_since;		/* its first fault */
+	u64 patient_from;		/* no other is held before then */
 	struct shca_rwr *wr;
 	struct shca_sge target;		/* of the current WRITE */
 

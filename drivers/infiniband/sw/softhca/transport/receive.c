@@ -313,7 +313,8 @@ void shca_responder_reset(struct shca_qp *qp)
 	resp->atomics = NULL;
 	resp->refusing = false;
 	resp->owes_data = false;
-	resp->waiting_since = 0;
+	resp->waited = false;
+	resp->patient_from = 0;
 	resp->nak_sent = false;
 	resp->established = false;
 	resp->has_wr = false;

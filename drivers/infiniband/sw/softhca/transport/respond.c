@@ -4,6 +4,12 @@
 #include "transport/snapshot.h"
 #include "transport/ticket.h"
 
+/*
+ * If a wait's RNR NAKs are lost, a second wait right behind it outlasts the
+ * requester's retries. Eight of the shortest ACK timeouts take 134 ms.
+ */
+#define PATIENCE_RETURNS_NS (4 * SHCA_PAGE_PATIENCE_NS)
+
 /* How each fatal outcome is reported: to the peer, and by a completion or else an event. */
 static const struct {
 	u8 nak;
@@ -126,14 +132,18 @@ bool shca_respond_page_is_late(struct shca_qp *qp, struct shca_reply *reply, u32
 {
 	struct shca_responder *resp = &qp->responder;
 
-	if (!resp->waiting_since || psn != resp->waiting_psn) {
+	if (!(resp->waited && psn == resp->waiting_psn) &&
+	    resp->engine.stalled_at >= resp->patient_from) {
+		resp->waited = true;
 		resp->waiting_psn = psn;
 		resp->waiting_since = resp->engine.stalled_at;
 	}
 	resp->impatient = shca_engine_out_of_patience(&resp->engine, resp->waiting_since);
-	if (resp->impatient)
-		not_ready(qp, reply, psn);
-	return resp->impatient;
+	if (!resp->impatient)
+		return false;
+	resp->patient_from = resp->waiting_since + PATIENCE_RETURNS_NS;
+	not_ready(qp, reply, psn);
+	return true;
 }
 
 /* All of @run, which is a reply or the start of one, has gone. */
@@ -335,7 +345,7 @@ static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 		reply->run.msn = ++resp->msn;
 	WRITE_ONCE(resp->psn, (reply->run.psn + reply->run.npkts) & SHCA_PSN_MASK);
 	resp->nak_sent = false;
-	resp->waiting_since = 0;
+	resp->waited = false;
 	resp->owes_data = run->verb == SHCA_READ;
 	/* A peer that asks for no ACK at a message's end would only time out and repeat it. */
 	return run->flags & (SHCA_ACK_REQ | SHCA_LAST);
