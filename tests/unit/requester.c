@@ -237,6 +237,7 @@ TEST(requester_asks_again_for_a_read_that_is_put_off_at_data_it_has)
 {
 	pair_make_rc();
 	a->attr.timeout = 0;
+	a->attr.rnr_retry = 0;
 	pair_connect();
 	tap_insert();
 	pair_post_plain(1, IB_WR_RDMA_READ, 2 * PAIR_MTU);

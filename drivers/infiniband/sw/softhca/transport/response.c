@@ -208,16 +208,14 @@ static void handle_answer(struct shca_qp *qp, const struct shca_pkt *run,
  * A responder that puts a READ off sends none of the rest. It may name data that
  * we have, since part of a batch that its stack has refused can have gone.
  */
-static u32 psns_ahead(struct shca_qp *qp, const struct shca_pkt *run)
+static bool puts_off_oldest(struct shca_qp *qp, const struct shca_pkt *run)
 {
 	const struct shca_swr *wr = shca_flight_oldest(qp);
 	u32 unacked = qp->requester.unacked_psn;
 
-	if (unlikely((run->syndrome & SHCA_AETH_KIND) == SHCA_AETH_RNR) && wr && wr->started &&
-	    wr->type->verb == SHCA_READ &&
-	    ((unacked - run->psn) & SHCA_PSN_MASK) <= unacked - wr->psn)
-		return 0;
-	return (run->psn - unacked) & SHCA_PSN_MASK;
+	return (run->syndrome & SHCA_AETH_KIND) == SHCA_AETH_RNR && shca_requester_active(qp) &&
+	       wr && wr->started && wr->type->verb == SHCA_READ &&
+	       ((unacked - run->psn) & SHCA_PSN_MASK) <= unacked - wr->psn;
 }
 
 /* The one entry for responses, from either link. */
@@ -225,7 +223,7 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 			  struct shca_cursor *payload)
 {
 	struct shca_requester *req = &qp->requester;
-	u32 ahead = psns_ahead(qp, run);
+	u32 ahead = (run->psn - req->unacked_psn) & SHCA_PSN_MASK;
 	u32 psn = req->unacked_psn + ahead;
 	u8 kind = run->syndrome & SHCA_AETH_KIND;
 	bool executed = kind == SHCA_AETH_ACK;
@@ -237,6 +235,9 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 	if (!shca_requester_active(qp) || ahead >= req->unsent_psn - req->unacked_psn) {
 		shca_qp_count_many(qp, SHCA_STALE_RESPONSES, run->npkts);
 		shca_explain_stale(qp, run);
+		/* Like a probe, this costs no retry and moves no deadline. */
+		if (puts_off_oldest(qp, run))
+			shca_flight_rewind(qp);
 		return;
 	}
 	/* A NAK is for the packet that is missing, but was sent for a later one. */
