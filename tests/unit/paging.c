@@ -146,17 +146,30 @@ TEST_ON_BOTH_LINKS(paging_message_outlasts_a_row_of_faults)
 	pair_check_copied(0, 16 * PAGE);
 }
 
-TEST_ON_BOTH_LINKS(paging_packet_outlasts_a_row_of_faults)
+static void send_to_scattered_pages(u32 len)
 {
 	struct rxe_sge pieces[8];
 
-	pair_up_with_short_faults(7);
 	for (u32 i = 0; i < ARRAY_SIZE(pieces); i++)
-		pieces[i] = rig_sge(b_mr, 2 * i * PAGE, 10);
+		pieces[i] = rig_sge(b_mr, 2 * i * PAGE, len);
 	rig_post_recv(b, 7, pieces, ARRAY_SIZE(pieces));
-	pair_post_plain(1, IB_WR_SEND, 80);
+	pair_post_plain(1, IB_WR_SEND, ARRAY_SIZE(pieces) * len);
 	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
 	EXPECT_WC(b->recv_cq, 7, IB_WC_SUCCESS);
+}
+
+TEST_ON_BOTH_LINKS(paging_packet_outlasts_a_row_of_faults)
+{
+	pair_up_with_short_faults(7);
+	send_to_scattered_pages(10);
+}
+
+TEST(paging_each_packet_of_a_batch_has_its_own_wait)
+{
+	pair_up_with_short_faults(0);
+	rig.batch = 32;
+	rig.merge = 100;
+	send_to_scattered_pages(PAIR_MTU);
 }
 
 TEST_ON_BOTH_LINKS(paging_request_outlasts_a_long_lack_of_memory)

@@ -88,17 +88,16 @@ bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct sh
 
 /*
  * Last before a packet has any effect. The engines check the ICRC, so that the
- * receiver pays for it. If @run is the one that @engine expects, at @psn, it grows
- * by the packets that continue it, and @frame is left at the last of those.
+ * receiver pays for it. If @may_grow, @run is the one that @engine expects. It then
+ * grows by the packets that continue it, and @frame is left at the last of those.
  */
-bool shca_qp_verify(struct shca_qp *qp, struct shca_engine *engine, u32 psn,
+bool shca_qp_verify(struct shca_qp *qp, struct shca_engine *engine, bool may_grow,
 		    struct shca_frame *frame, struct shca_pkt *run, struct shca_cursor *payload)
 {
 	u32 mtu = qp->attr.mtu;
 	bool ok = shca_icrc_ok(frame);
 
-	if (ok && frame->more && !(run->flags & SHCA_ONLY) && run->len == mtu &&
-	    !shca_psn_diff(run->psn, psn)) {
+	if (ok && may_grow && frame->more && !(run->flags & SHCA_ONLY) && run->len == mtu) {
 		shca_batch_extend(frame, run, shca_engine_packets(engine, mtu));
 		*payload = shca_cursor_pieces(payload->buf, mtu, frame->stride);
 	}

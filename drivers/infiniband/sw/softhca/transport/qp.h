@@ -200,7 +200,7 @@ bool shca_qp_deliver(struct shca_qp *qp, struct shca_frame *frame, const struct 
 bool shca_qp_accepts(const struct shca_qp *qp, const struct shca_pkt *pkt);
 bool shca_qp_parse(struct shca_qp *qp, const struct shca_frame *frame, struct shca_route *route,
 		   struct shca_pkt *pkt, struct shca_cursor *payload);
-bool shca_qp_verify(struct shca_qp *qp, struct shca_engine *engine, u32 psn,
+bool shca_qp_verify(struct shca_qp *qp, struct shca_engine *engine, bool may_grow,
 		    struct shca_frame *frame, struct shca_pkt *run, struct shca_cursor *payload);
 bool shca_qp_fail(struct shca_qp *qp, enum ib_qp_state to);
 void shca_qp_report(struct shca_qp *qp, enum ib_event_type event, struct shca_story *story);

@@ -131,7 +131,9 @@ static bool take_request(struct shca_qp *qp, struct shca_frame *frame)
 	if (behind_reply && !overtakes_reply(qp, &pkt))
 		return false;
 
-	if (shca_qp_verify(qp, &resp->engine, resp->psn, frame, &pkt, &payload) &&
+	/* A packet that has waited for a page runs alone, or it would wait for the others' too. */
+	if (shca_qp_verify(qp, &resp->engine, pkt.psn == resp->psn && !resp->waited, frame, &pkt,
+			   &payload) &&
 	    shca_respond(qp, &pkt, &payload, &reply, &resp->engine)) {
 		resp->reply = reply;
 		resp->replying = true;

@@ -14,7 +14,8 @@ static bool take_response(struct shca_qp *qp, struct shca_frame *frame)
 
 	shca_engine_charge(&req->engine, 0);
 	if (shca_qp_parse(qp, frame, &route, &run, &payload) &&
-	    shca_qp_verify(qp, &req->engine, req->unacked_psn, frame, &run, &payload))
+	    shca_qp_verify(qp, &req->engine, !shca_psn_diff(run.psn, req->unacked_psn), frame,
+			   &run, &payload))
 		shca_response_handle(qp, &run, &payload);
 	if (!req->engine.missed)
 		return shca_batch_next(frame);
