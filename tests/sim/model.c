@@ -235,6 +235,17 @@ static const struct op *find_message(struct end *end, const struct ib_uverbs_wc 
 	return &sender->ops[index];
 }
 
+/*
+ * Whether a message may begin in a buffer that a shorter one then gets. A datagram
+ * does so if it waits for its own page on the local link, and then takes the wire.
+ */
+static bool may_leave_a_start(const struct end *sender)
+{
+	if (sender->init.service == SHCA_UD)
+		return sim.switching && sender->local.mr->state;
+	return !delivers_all(sender);
+}
+
 static void receive_succeeds(struct end *end, struct receive *receive)
 {
 	const struct ib_uverbs_wc *wc = &receive->wc;
@@ -251,12 +262,9 @@ static void receive_succeeds(struct end *end, struct receive *receive)
 	arena_expect(arena, &receive->pieces, bytes, len);
 	free(bytes);
 
-	if (end->init.service != SHCA_UC)
-		return;
-	/* A longer message may have begun in this buffer, and been dropped. */
-	if (!delivers_all(end->peer))
+	if (may_leave_a_start(end->peer))
 		arena_undefine(arena, &receive->pieces, len);
-	if (op_is_write(op)) {
+	if (end->init.service == SHCA_UC && op_is_write(op)) {
 		execute(end->peer, op);
 		arena_check(&end->target, op->remote, op->len);
 	}
