@@ -51,7 +51,8 @@ static u32 sound_ops(const struct end *end)
 
 static bool delivers_all(const struct end *end)
 {
-	return end->init.service == SHCA_RC || !(sim.lossy || sim.switching);
+	return end->init.service == SHCA_RC ||
+	       !(sim.lossy || sim.switching || end->peer->qp->qp.responder.engine.env.overrun);
 }
 
 static enum ib_qp_state final_state(const struct end *end)
