@@ -233,7 +233,8 @@ TEST(requester_waits_as_long_as_an_rnr_nak_asks)
 	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
 }
 
-TEST(requester_asks_again_for_a_read_that_is_put_off_at_data_it_has)
+/* The first half of a READ has arrived, and a NAK for what came before it is ignored. */
+static void read_half(u8 stale_nak)
 {
 	pair_make_rc();
 	a->attr.timeout = 0;
@@ -243,11 +244,24 @@ TEST(requester_asks_again_for_a_read_that_is_put_off_at_data_it_has)
 	pair_post_plain(1, IB_WR_RDMA_READ, 2 * PAIR_MTU);
 	EXPECT_PACKET(SHCA_READ, PSN(0));
 	tap_inject(tap_packet(a, SHCA_READ_RESPONSE, SHCA_FIRST, PSN(0), PAIR_MTU));
-	tap_ack(PSN(-1), SHCA_AETH_RNR | 1);
+	tap_ack(PSN(-1), stale_nak);
 	env_run_for(NSEC_PER_SEC);
 	EXPECT_SILENCE();
+	EXPECT_NO_WC(a->send_cq);
+}
+
+TEST(requester_asks_again_for_a_read_that_is_put_off_at_data_it_has)
+{
+	read_half(SHCA_AETH_RNR | 1);
 	tap_ack(PSN(0), SHCA_AETH_RNR | 1);
 	CHECK_EQ(EXPECT_PACKET(SHCA_READ, PSN(1))->pkt.dma_len, PAIR_MTU);
+}
+
+TEST(requester_fails_a_read_that_is_refused_at_data_it_has)
+{
+	read_half(SHCA_NAK_ACCESS);
+	tap_ack(PSN(0), SHCA_NAK_ACCESS);
+	EXPECT_WC(a->send_cq, 1, IB_WC_REM_ACCESS_ERR);
 }
 
 TEST(requester_backs_off_from_a_peer_that_stays_unready)

@@ -205,17 +205,21 @@ static void handle_answer(struct shca_qp *qp, const struct shca_pkt *run,
 }
 
 /*
- * A responder that puts a READ off sends none of the rest. It may name data that
- * we have, since part of a batch that its stack has refused can have gone.
+ * A responder that breaks a READ off sends none of the rest. Its NAK may name data
+ * that we have, since part of a batch that its stack has refused can have gone.
  */
-static bool puts_off_oldest(struct shca_qp *qp, const struct shca_pkt *run)
+static void handle_late_nak(struct shca_qp *qp, const struct shca_pkt *run)
 {
 	const struct shca_swr *wr = shca_flight_oldest(qp);
-	u32 unacked = qp->requester.unacked_psn;
 
-	return (run->syndrome & SHCA_AETH_KIND) == SHCA_AETH_RNR && shca_requester_active(qp) &&
-	       wr && wr->started && wr->type->verb == SHCA_READ &&
-	       ((unacked - run->psn) & SHCA_PSN_MASK) <= unacked - wr->psn;
+	if (!shca_requester_active(qp) || !wr || !wr->started || wr->type->verb != SHCA_READ ||
+	    ((run->psn - wr->psn) & SHCA_PSN_MASK) >= qp->requester.unacked_psn - wr->psn)
+		return;
+	/* Like a probe, this costs no retry and moves no deadline. */
+	if ((run->syndrome & SHCA_AETH_KIND) == SHCA_AETH_RNR)
+		shca_flight_rewind(qp);
+	else if (run->syndrome == SHCA_NAK_ACCESS || run->syndrome == SHCA_NAK_REFUSED)
+		handle_nak(qp, run->syndrome);
 }
 
 /* The one entry for responses, from either link. */
@@ -235,9 +239,8 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 	if (!shca_requester_active(qp) || ahead >= req->unsent_psn - req->unacked_psn) {
 		shca_qp_count_many(qp, SHCA_STALE_RESPONSES, run->npkts);
 		shca_explain_stale(qp, run);
-		/* Like a probe, this costs no retry and moves no deadline. */
-		if (puts_off_oldest(qp, run))
-			shca_flight_rewind(qp);
+		if (!executed)
+			handle_late_nak(qp, run);
 		return;
 	}
 	/* A NAK is for the packet that is missing, but was sent for a later one. */
