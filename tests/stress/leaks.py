@@ -2,6 +2,7 @@
 """What the kernel holds while no worker runs. Much is freed late, so each check waits for that."""
 
 import collections
+import os
 import re
 import time
 from pathlib import Path
@@ -22,6 +23,10 @@ VMALLOC_BYTES = 256 * KIB
 CGROUP_BYTES = 512 * KIB
 # It has an object for each one of all the other caches, so their allowances would add up in it.
 SHADOW_CACHE = "kmemleak_object"
+# Which of them vmalloc names depends on what the compiler has inlined.
+STACK_MAKERS = {"alloc_thread_stack_node", "dup_task_struct", "copy_process", "kernel_clone",
+                "fork_idle", "create_io_thread", "vhost_task_create"}
+CACHED_STACKS = 2
 
 
 def pinned_pages():
@@ -77,19 +82,35 @@ def percpu():
     return {"bytes": table("/proc/meminfo")["Percpu"] * KIB}
 
 
-def vmalloc():
-    """By caller, whose name a reloaded module keeps. Each CPU caches some threads' stacks."""
-    sizes = collections.Counter()
+def vmalloc_areas():
+    """The caller and the size of each. A module that is reloaded keeps its callers' names."""
     areas = map(str.split, Path("/proc/vmallocinfo").read_text().splitlines())
-    for _, size, caller, *rest in areas:
-        if "vmalloc" in rest:
-            sizes["unloaded" if caller.startswith("0x") else caller.partition("+")[0]] += int(size)
+    return [("unloaded" if caller.startswith("0x") else re.split(r"[+.]", caller)[0], int(size))
+            for _, size, caller, *rest in areas if "vmalloc" in rest]
+
+
+def vmalloc():
+    sizes = collections.Counter()
+    for caller, size in vmalloc_areas():
+        if caller not in STACK_MAKERS:
+            sizes[caller] += size
     return sizes
+
+
+def thread_stacks():
+    """Counted together, for a stack keeps its first caller's name when another thread reuses it."""
+    stacks = sum(caller in STACK_MAKERS for caller, _ in vmalloc_areas())
+    threads = int(Path("/proc/loadavg").read_text().split()[3].partition("/")[2])
+    if stacks < threads / 2:
+        raise RuntimeError(f"{threads} threads have {stacks} stacks: STACK_MAKERS lacks a name")
+    # Each CPU but the first has one for idling.
+    spare = (CACHED_STACKS + 1) * os.cpu_count() - 1
+    return {"stacks without a thread": max(0, stacks - threads - spare)}
 
 
 # These are back where they were before the first worker ran.
 EXACT = dict.fromkeys((rdma_resources, accounts, pinned_pages, module_references, kernel_threads,
-                       dying_cgroups), 0)
+                       thread_stacks, dying_cgroups), 0)
 # These are compared with what the warm-up has left.
 GROWTH = {cgroup_memory: CGROUP_BYTES, slab: 1, percpu: PERCPU_BYTES, vmalloc: VMALLOC_BYTES}
 
