@@ -64,6 +64,11 @@ struct shca_frame *shca_env_frame_alloc(struct shca_engine *engine, u32 len)
 	return frame;
 }
 
+bool shca_env_frame_hold(struct shca_engine *engine, struct shca_frame *frame)
+{
+	return true;
+}
+
 void shca_env_frame_free(struct shca_frame *frame)
 {
 	shca_env_free(frame);

@@ -75,11 +75,3 @@ void shca_env_forget_fault(struct shca_engine *engine)
 {
 	env_cancel(&engine->env.fault);
 }
-
-/* No cgroup limits what waits here. */
-bool shca_env_frame_hold(struct shca_engine *engine, struct shca_frame *frame)
-{
-	if (engine->missing.pages && engine->inbox.count == SHCA_INBOX_FRAMES - 1)
-		engine->env.overrun = true;
-	return true;
-}

@@ -20,7 +20,6 @@ struct shca_env_engine {
 	struct env_event work;
 	struct env_event timer;
 	struct env_event fault;
-	bool overrun;		/* it has had to wait for a page, and its inbox has filled up */
 };
 
 struct shca_env_hca {

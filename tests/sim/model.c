@@ -51,8 +51,7 @@ static u32 sound_ops(const struct end *end)
 
 static bool delivers_all(const struct end *end)
 {
-	return end->init.service == SHCA_RC ||
-	       !(sim.lossy || sim.switching || end->peer->qp->qp.responder.engine.env.overrun);
+	return end->init.service == SHCA_RC || !(sim.lossy || sim.switching);
 }
 
 static enum ib_qp_state final_state(const struct end *end)

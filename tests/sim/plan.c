@@ -101,11 +101,22 @@ static void pick_grant(struct end *end, struct op *op)
 		op->grant = (struct grant) { .len = end->peer->target.size };
 }
 
+/*
+ * Nothing holds a UC sender back, so all its packets have to fit in the peer's
+ * inbox. A SEND has three at most, and a WRITE one more than its length fills.
+ */
+static u32 room_for_unreliable_write(const struct end *end)
+{
+	u32 room = (SHCA_INBOX_FRAMES - 3 * SIM_OPS) * sim.mtu;
+
+	return room - min(room, end->peer->target.size);
+}
+
 static void plan_range(struct end *end, struct op *op)
 {
 	/* Unreliable writes land in any order, so each has a range of its own. */
 	if (end->init.service == SHCA_UC) {
-		op->len = pick_length(U32_MAX);
+		op->len = pick_length(room_for_unreliable_write(end));
 		op->remote = claim(&end->peer->target, op->len);
 		return;
 	}
