@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Parts of a trial that run in another process or thread. Each undoes only what it made. */
 #include <signal.h>
+#include <stdatomic.h>
 #include <stddef.h>
 #include <sys/wait.h>
 
@@ -9,6 +10,7 @@
 #define EXIT_ABANDONED 3
 
 static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
+static atomic_bool execing;
 
 /*
  * Until what this returns is undone. libibverbs lists devices under a lock, which
@@ -125,12 +127,24 @@ static int end_thread(void *object)
 struct thread *thread_start(void (*body)(void *arg), void *arg)
 {
 	struct thread *thread = allocate(sizeof(*thread));
+	int err;
 
 	*thread = (struct thread){
 		.parent = &trial, .random = random64(), .body = body, .arg = arg,
 	};
-	must_unless(NEVER, pthread_create(&thread->id, NULL, run_thread, thread), "a new thread");
+	err = pthread_create(&thread->id, NULL, run_thread, thread);
+	/* The kernel makes no thread during an exec, which is about to end this one too. */
+	while (err == EAGAIN && execing)
+		pause();
+	must_unless(NEVER, err, "a new thread");
 	return defer(thread, end_thread, "pthread_create");
+}
+
+void exit_by_exec(void)
+{
+	execing = true;
+	execl("/bin/true", "true", NULL);
+	fail("exec: %m");
 }
 
 void thread_join(struct thread *thread)

@@ -119,6 +119,7 @@ void child_kill(struct child *child);
 void child_join(struct child *child);
 struct thread *thread_start(void (*body)(void *arg), void *arg);
 void thread_join(struct thread *thread);
+void exit_by_exec(void);
 
 /* The trials. */
 void try_transfers(void *unused);

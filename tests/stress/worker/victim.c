@@ -44,7 +44,7 @@ static void be_victim(void *end)
 
 	usleep(life_us);
 	if (*(enum kind *)end == K_VICTIM_EXECED)
-		execl("/bin/true", "true", NULL);
+		exit_by_exec();
 	if (*(enum kind *)end == K_VICTIM_EXITED)
 		_exit(EXIT_SUCCESS);
 	for (;;)
