@@ -42,17 +42,24 @@ static uint64_t seed;
 static __thread struct ibv_device **devices;
 static __thread uint64_t removals_ended;
 
+static bool list_is_current(void)
+{
+	uint64_t begun = 0;
+
+	for (struct site *site = board->sites; site < board->sites + SITES; site++)
+		begun += __atomic_load_n(&site->begun[GONE], __ATOMIC_SEQ_CST);
+	return devices && begun == removals_ended;
+}
+
 static void list_devices(void)
 {
-	uint64_t begun = 0, ended = 0;
+	uint64_t ended = 0;
 	void *ban;
 
-	for (struct site *site = board->sites; site < board->sites + SITES; site++) {
-		ended += __atomic_load_n(&site->ended[GONE], __ATOMIC_SEQ_CST);
-		begun += __atomic_load_n(&site->begun[GONE], __ATOMIC_SEQ_CST);
-	}
-	if (devices && begun == removals_ended)
+	if (list_is_current())
 		return;
+	for (struct site *site = board->sites; site < board->sites + SITES; site++)
+		ended += __atomic_load_n(&site->ended[GONE], __ATOMIC_SEQ_CST);
 	if (devices)
 		ibv_free_device_list(devices);
 	removals_ended = ended;
@@ -67,7 +74,29 @@ static struct ibv_device *find_device(const struct site *site)
 	for (struct ibv_device **device = devices; *device; device++)
 		if (!strcmp(ibv_get_device_name(*device), site->device))
 			return *device;
-	trouble(GONE, "there is no device %s", site->device);
+	return NULL;
+}
+
+/* ib_core goes on with a listing by position, so removing one device can hide another from it. */
+static bool may_be_skipped(int side)
+{
+	struct site *site = trial.sites[side];
+
+	return !find_device(site) && !list_is_current() &&
+	       __atomic_load_n(&site->begun[GONE], __ATOMIC_SEQ_CST) == trial.ended[side][GONE];
+}
+
+static void find_devices(void)
+{
+	do {
+		list_devices();
+	} while (may_be_skipped(0) || may_be_skipped(1));
+
+	for (int side = 0; side < 2; side++) {
+		trial.devices[side] = find_device(trial.sites[side]);
+		if (!trial.devices[side])
+			trouble(GONE, "there is no device %s", trial.sites[side]->device);
+	}
 }
 
 static const struct recipe *choose_recipe(void)
@@ -104,9 +133,7 @@ static void run_trial(void *unused)
 	tell("%s, %s to %s, IPv%d:", recipe->name, trial.sites[0]->device, trial.sites[1]->device,
 	     trial.family ? 6 : 4);
 	wait_for("its objects to be made", NEVER);
-	list_devices();
-	for (int side = 0; side < 2; side++)
-		trial.devices[side] = find_device(trial.sites[side]);
+	find_devices();
 	recipe->body(unused);
 }
 
