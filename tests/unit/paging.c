@@ -211,6 +211,30 @@ TEST(paging_responder_holds_no_packet_right_after_a_slow_page)
 	CHECK_EQ(time_until_rnr_nak(3), SHCA_PAGE_PATIENCE_NS);
 }
 
+TEST(paging_page_that_a_stale_read_found_unmapped_is_tried_again)
+{
+	struct shca_pkt read;
+
+	pair_up(SHCA_RC);
+	tap_insert();
+	rig_page_on_demand(b_mr);
+	rig.fault_ns = NSEC_PER_MSEC;
+	read = tap_packet(b, SHCA_READ, SHCA_ONLY, PSN(0), 8);
+	tap_inject(read);
+	env_run_for(NSEC_PER_SEC);
+	EXPECT_PACKET(SHCA_READ_RESPONSE, PSN(0));
+
+	rig_set_pages(b_mr, 0, 8, RIG_UNMAPPED);
+	tap_inject(read);
+	env_run_for(NSEC_PER_SEC);
+	CHECK_EQ(EXPECT_PACKET(SHCA_ACK, PSN(0))->pkt.syndrome & SHCA_AETH_KIND, SHCA_AETH_RNR);
+
+	rig_set_pages(b_mr, 0, 8, RIG_ABSENT);
+	tap_inject(tap_packet(b, SHCA_READ, SHCA_ONLY, PSN(1), 8));
+	env_run_for(NSEC_PER_SEC);
+	EXPECT_PACKET(SHCA_READ_RESPONSE, PSN(1));
+}
+
 TEST_ON_BOTH_LINKS(paging_slow_read_is_answered_before_a_bad_request_runs)
 {
 	pair_up(SHCA_RC);
