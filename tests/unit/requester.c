@@ -255,6 +255,13 @@ TEST(requester_asks_again_for_a_read_that_is_put_off_at_data_it_has)
 	read_half(SHCA_AETH_RNR | 1);
 	tap_ack(PSN(0), SHCA_AETH_RNR | 1);
 	CHECK_EQ(EXPECT_PACKET(SHCA_READ, PSN(1))->pkt.dma_len, PAIR_MTU);
+	CHECK_EQ(rig_count(a->node, SHCA_STALE_RESPONSES), 1);
+
+	/* The peer has been asked for nothing before PSN(1) since. */
+	tap_ack(PSN(0), SHCA_AETH_RNR | 1);
+	env_run_for(NSEC_PER_SEC);
+	EXPECT_SILENCE();
+	CHECK_EQ(rig_count(a->node, SHCA_STALE_RESPONSES), 2);
 }
 
 TEST(requester_fails_a_read_that_is_refused_at_data_it_has)
@@ -262,6 +269,7 @@ TEST(requester_fails_a_read_that_is_refused_at_data_it_has)
 	read_half(SHCA_NAK_ACCESS);
 	tap_ack(PSN(0), SHCA_NAK_ACCESS);
 	EXPECT_WC(a->send_cq, 1, IB_WC_REM_ACCESS_ERR);
+	CHECK_EQ(rig_count(a->node, SHCA_STALE_RESPONSES), 1);
 }
 
 TEST(requester_backs_off_from_a_peer_that_stays_unready)

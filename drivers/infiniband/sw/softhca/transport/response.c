@@ -207,19 +207,26 @@ static void handle_answer(struct shca_qp *qp, const struct shca_pkt *run,
 /*
  * A responder that breaks a READ off sends none of the rest. Its NAK may name data
  * that we have, since part of a batch that its stack has refused can have gone.
+ * Returns false for any other response.
  */
-static void handle_late_nak(struct shca_qp *qp, const struct shca_pkt *run)
+static bool handle_late_nak(struct shca_qp *qp, const struct shca_pkt *run)
 {
 	const struct shca_swr *wr = shca_flight_oldest(qp);
+	struct shca_requester *req = &qp->requester;
 
 	if (!shca_requester_active(qp) || !wr || !wr->started || wr->type->verb != SHCA_READ ||
-	    ((run->psn - wr->psn) & SHCA_PSN_MASK) >= qp->requester.unacked_psn - wr->psn)
-		return;
-	/* Like a probe, this costs no retry and moves no deadline. */
-	if ((run->syndrome & SHCA_AETH_KIND) == SHCA_AETH_RNR)
-		shca_flight_rewind(qp);
-	else if (run->syndrome == SHCA_NAK_ACCESS || run->syndrome == SHCA_NAK_REFUSED)
+	    ((run->psn - wr->psn) & SHCA_PSN_MASK) >= req->unacked_psn - wr->psn)
+		return false;
+	if (run->syndrome == SHCA_NAK_ACCESS || run->syndrome == SHCA_NAK_REFUSED) {
 		handle_nak(qp, run->syndrome);
+		return true;
+	}
+	/* This costs no retry and moves no deadline, so it is had once for each progress. */
+	if ((run->syndrome & SHCA_AETH_KIND) != SHCA_AETH_RNR || req->gone_back)
+		return false;
+	req->gone_back = true;
+	shca_flight_rewind(qp);
+	return true;
 }
 
 /* The one entry for responses, from either link. */
@@ -237,10 +244,10 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 
 	/* A duplicate, or the answer to nothing that we sent. */
 	if (!shca_requester_active(qp) || ahead >= req->unsent_psn - req->unacked_psn) {
+		if (handle_late_nak(qp, run))
+			return;
 		shca_qp_count_many(qp, SHCA_STALE_RESPONSES, run->npkts);
 		shca_explain_stale(qp, run);
-		if (!executed)
-			handle_late_nak(qp, run);
 		return;
 	}
 	/* A NAK is for the packet that is missing, but was sent for a later one. */
