@@ -1,7 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Parts of a trial that run in another process or thread. Each undoes only what it made. */
 #include <signal.h>
-#include <stdatomic.h>
 #include <stddef.h>
 #include <sys/wait.h>
 
@@ -10,7 +9,7 @@
 #define EXIT_ABANDONED 3
 
 static pthread_rwlock_t fork_lock = PTHREAD_RWLOCK_INITIALIZER;
-static atomic_bool execing;
+static bool execing;
 
 /*
  * Until what this returns is undone. libibverbs lists devices under a lock, which
@@ -134,7 +133,7 @@ struct thread *thread_start(void (*body)(void *arg), void *arg)
 	};
 	err = pthread_create(&thread->id, NULL, run_thread, thread);
 	/* The kernel makes no thread during an exec, which is about to end this one too. */
-	while (err == EAGAIN && execing)
+	while (err == EAGAIN && __atomic_load_n(&execing, __ATOMIC_SEQ_CST))
 		pause();
 	must_unless(NEVER, err, "a new thread");
 	return defer(thread, end_thread, "pthread_create");
@@ -142,7 +141,7 @@ struct thread *thread_start(void (*body)(void *arg), void *arg)
 
 void exit_by_exec(void)
 {
-	execing = true;
+	__atomic_store_n(&execing, true, __ATOMIC_SEQ_CST);
 	execl("/bin/true", "true", NULL);
 	fail("exec: %m");
 }

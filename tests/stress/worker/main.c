@@ -42,27 +42,30 @@ static uint64_t seed;
 static __thread struct ibv_device **devices;
 static __thread uint64_t removals_ended;
 
-static bool list_is_current(void)
+static uint64_t count_removals(bool ended)
 {
-	uint64_t begun = 0;
+	uint64_t sum = 0;
 
 	for (struct site *site = board->sites; site < board->sites + SITES; site++)
-		begun += __atomic_load_n(&site->begun[GONE], __ATOMIC_SEQ_CST);
-	return devices && begun == removals_ended;
+		sum += __atomic_load_n(&(ended ? site->ended : site->begun)[GONE],
+				       __ATOMIC_SEQ_CST);
+	return sum;
+}
+
+static bool list_is_current(void)
+{
+	return devices && count_removals(false) == removals_ended;
 }
 
 static void list_devices(void)
 {
-	uint64_t ended = 0;
 	void *ban;
 
 	if (list_is_current())
 		return;
-	for (struct site *site = board->sites; site < board->sites + SITES; site++)
-		ended += __atomic_load_n(&site->ended[GONE], __ATOMIC_SEQ_CST);
 	if (devices)
 		ibv_free_device_list(devices);
-	removals_ended = ended;
+	removals_ended = count_removals(true);
 	ban = forbid_forks();
 	devices = ibv_get_device_list(NULL);
 	undo(ban);
