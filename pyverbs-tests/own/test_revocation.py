@@ -11,7 +11,9 @@ from dataclasses import replace
 
 import pyverbs.enums as e
 import softhca
+from pyverbs.device import Context
 from pyverbs.mr import MR
+from pyverbs.pd import PD
 from softhca import RevokeReason
 
 from harness import device
@@ -224,6 +226,29 @@ class Death(RevocationRig):
             self.assertTrue(eventually(lambda: [mr["exports"] for mr in listed_mrs()
                                                 if mr["mrlen"] == region.length] == [0]))
             self.expect_fenced(alias)
+
+    def expect_death_of_held_owner(self, end):
+        """A ring would keep the context open for as long as the address space. It has none."""
+        def owner(line):
+            mr = MR(PD(Context(name=device.find().name)), 8, READ_WRITE)
+            export = softhca.export_mr(mr, READ_WRITE)
+            line.send(fds=[export.fileno()])
+            line.receive()
+            end()
+
+        process = self.process(owner)
+        _, (fd,) = process.receive_with_fds()
+        self.addCleanup(os.close, fd)
+        watch = self.watch(imported(self.far, fd))
+        with address_space_held(process.pid):
+            process.send()
+            self.assertIs(watch.wait(PATIENCE), RevokeReason.OWNER_DIED)
+
+    def test_exit_closes_the_context_of_a_held_address_space(self):
+        self.expect_death_of_held_owner(lambda: os._exit(0))
+
+    def test_exec_closes_the_context_of_a_held_address_space(self):
+        self.expect_death_of_held_owner(lambda: os.execvp("sleep", ["sleep", "infinity"]))
 
     def test_exporter_of_a_shared_context(self):
         def exporter(line):

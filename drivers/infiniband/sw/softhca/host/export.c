@@ -232,9 +232,11 @@ void shca_share_revoke_all(struct shca_share *share)
 }
 
 /* The MR is going, so nothing more is exported from it. */
-void shca_share_deregister(struct shca_share *share)
+void shca_share_deregister(struct shca_share *share, const struct shca_owner *owner)
 {
-	revoke_list(&share->exports[false], SOFTHCA_REVOKED_DEREGISTERED);
+	/* If someone keeps its address space, a death closes the context before a tie hears. */
+	revoke_list(&share->exports[false], shca_owner_is_dead(owner) ?
+		    SOFTHCA_REVOKED_OWNER_DIED : SOFTHCA_REVOKED_DEREGISTERED);
 
 	spin_lock(&exports_lock);
 	share->registered = false;

@@ -87,7 +87,7 @@ struct shca_share *shca_share_create(struct ib_mr *ibmr, const struct shca_owner
 				     struct shca_backing *backing,
 				     void (*orphan_update)(struct shca_share *share));
 void shca_share_revoke_all(struct shca_share *share);
-void shca_share_deregister(struct shca_share *share);
+void shca_share_deregister(struct shca_share *share, const struct shca_owner *owner);
 void shca_share_query(struct shca_share *share, struct shca_share_state *state);
 void shca_share_moved(struct shca_share *share, struct ib_mr *listing);
 

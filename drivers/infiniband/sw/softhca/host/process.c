@@ -39,9 +39,19 @@ bool shca_pid_has_exited(struct pid *pid)
 	return !leader || (READ_ONCE(leader->exit_state) && thread_group_empty(leader));
 }
 
+/* All its threads have left the address space. They do so before its files are closed. */
 bool shca_owner_is_dead(const struct shca_owner *owner)
 {
-	return !atomic_read(&owner->mm->mm_users) || shca_pid_has_exited(owner->pid);
+	struct task_struct *leader, *thread;
+
+	guard(rcu)();
+	leader = pid_task(owner->pid, PIDTYPE_PID);
+	if (!leader)
+		return true;
+	for_each_thread(leader, thread)
+		if (READ_ONCE(thread->mm) == owner->mm)
+			return false;
+	return true;
 }
 
 static struct shca_process *to_process(struct mmu_notifier *notifier)

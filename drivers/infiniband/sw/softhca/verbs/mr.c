@@ -148,7 +148,7 @@ void shca_mr_free(struct shca_vmr *vmr, struct ib_device *ibdev)
 	remove_key(ibdev, vmr->import ? SHCA_OBJ_IMPORT : SHCA_OBJ_MR, &vmr->fast.key,
 		   vmr->account);
 	if (vmr->share)
-		shca_share_deregister(vmr->share);
+		shca_share_deregister(vmr->share, &vmr->owner);
 	if (vmr->import) {
 		shca_export_count_import(vmr->import, -1);
 		shca_export_unuse(vmr->import);

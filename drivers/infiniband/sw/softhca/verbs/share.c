@@ -65,7 +65,7 @@ static struct shca_share *share_of(struct shca_vmr *vmr)
 		return NULL;
 	winner = cmpxchg(&vmr->share, NULL, share);
 	if (winner)
-		shca_share_deregister(share);
+		shca_share_deregister(share, &vmr->owner);
 	return winner ?: share;
 }
 
