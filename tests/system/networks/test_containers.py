@@ -46,8 +46,9 @@ class InEitherMode:
             ends = self.client, self.server = [
                 replace(self.namespace(1 + n), device=hosts.device_name(first + n)) for n in (0, 1)]
             self.join(*ends)
-            for host in ends:
-                self.configure(host)
+            # To rdma_cm, the other pair's neighbour is ours, and with another MAC it has moved.
+            for n, host in enumerate(ends):
+                self.configure(host, f"link set {NIC} address 02:00:00:00:00:0{1 + n}")
             for host in ends:
                 self.add_device(host)
             streams.append(Stream(self, 4, f"-b 65536 -s {first}"))
