@@ -48,7 +48,8 @@ bool shca_owner_is_dead(const struct shca_owner *owner)
 	leader = pid_task(owner->pid, PIDTYPE_PID);
 	if (!leader)
 		return true;
-	for_each_thread(leader, thread)
+	/* With CONFIG_PROVE_RCU_LIST, for_each_thread() names a lock that isn't exported. */
+	list_for_each_entry_rcu(thread, &leader->signal->thread_head, thread_node)
 		if (READ_ONCE(thread->mm) == owner->mm)
 			return false;
 	return true;
