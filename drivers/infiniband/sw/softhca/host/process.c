@@ -39,7 +39,10 @@ bool shca_pid_has_exited(struct pid *pid)
 	return !leader || (READ_ONCE(leader->exit_state) && thread_group_empty(leader));
 }
 
-/* All its threads have left the address space. They do so before its files are closed. */
+/*
+ * The program's threads have left the address space, as they do before its files
+ * are closed. A worker of ours has no files, and may stay longer.
+ */
 bool shca_owner_is_dead(const struct shca_owner *owner)
 {
 	struct task_struct *leader, *thread;
@@ -48,9 +51,9 @@ bool shca_owner_is_dead(const struct shca_owner *owner)
 	leader = pid_task(owner->pid, PIDTYPE_PID);
 	if (!leader)
 		return true;
-	/* With CONFIG_PROVE_RCU_LIST, for_each_thread() names a lock that isn't exported. */
-	list_for_each_entry_rcu(thread, &leader->signal->thread_head, thread_node)
-		if (READ_ONCE(thread->mm) == owner->mm)
+	shca_for_each_thread(leader, thread)
+		if (!(READ_ONCE(thread->flags) & PF_USER_WORKER) &&
+		    READ_ONCE(thread->mm) == owner->mm)
 			return false;
 	return true;
 }

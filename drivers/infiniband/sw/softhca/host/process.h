@@ -5,6 +5,7 @@
 
 #include <linux/list.h>
 #include <linux/mm_types.h>
+#include <linux/sched/signal.h>
 
 struct shca_process;
 
@@ -21,6 +22,10 @@ struct shca_tie {
 	void (*died)(struct shca_tie *tie);
 	void *data;
 };
+
+/* Under CONFIG_PROVE_RCU_LIST, for_each_thread() names a lock that isn't exported. */
+#define shca_for_each_thread(task, each) \
+	list_for_each_entry_rcu(each, &(task)->signal->thread_head, thread_node)
 
 struct shca_owner shca_owner_current(void);
 bool shca_pid_has_exited(struct pid *pid);

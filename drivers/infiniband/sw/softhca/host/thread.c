@@ -9,6 +9,7 @@
 #include <linux/sched/vhost_task.h>
 
 #include "compat.h"
+#include "host/process.h"
 #include "host/worker.h"
 
 /* RDMA programs spin while they wait for us, so the thread gets 90% of a CPU that they share. */
@@ -39,8 +40,7 @@ static bool is_deserted(struct task_struct *task)
 	struct task_struct *each;
 
 	guard(rcu)();
-	/* Under CONFIG_PROVE_RCU_LIST, for_each_thread() names a lock that isn't exported. */
-	list_for_each_entry_rcu(each, &task->signal->thread_head, thread_node)
+	shca_for_each_thread(task, each)
 		if (!(READ_ONCE(each->flags) & (PF_USER_WORKER | PF_EXITING)))
 			return false;
 	return true;
