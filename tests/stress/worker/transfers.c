@@ -120,6 +120,20 @@ static int leave_group(void *object)
 	return ibv_detach_mcast(membership->qp, &membership->group, 0);
 }
 
+/*
+ * While a device is going, the kernel refuses to detach, which libibverbs hides,
+ * and then to destroy the attached QP. That ends when it has destroyed the QP itself.
+ */
+static int destroy_member(void *qp)
+{
+	int err;
+
+	wait_for("its QP to go with the device", NEVER);
+	while ((err = ibv_destroy_qp(qp)) == EBUSY && is_upset(GONE))
+		usleep(1000);
+	return err;
+}
+
 /* The group is named after the QP, so that no other trial sends to it. */
 static void run_multicast(struct end *from, struct end *to)
 {
@@ -133,6 +147,7 @@ static void run_multicast(struct end *from, struct end *to)
 		membership->group.raw[15 - i] = to->qp->qp_num >> 8 * i;
 	tell(" multicast");
 	MUST(ibv_attach_mcast(to->qp, &membership->group, 0));
+	redefer(to->qp, destroy_member);
 	defer(membership, leave_group, "ibv_attach_mcast");
 	end_add_ah(from, membership->group, MULTICAST_QPN);
 	run_rounds(from, to, SENDS);
