@@ -22,6 +22,7 @@ struct env {
 	bool exhausted;		/* so does one that may pass the limit */
 	u32 allocated;		/* blocks and frames that have not been freed */
 	void (*other_cpu)(void);
+	void (*before_lock)(const spinlock_t *lock);	/* another CPU gets to it first */
 };
 
 extern struct env env;

@@ -47,6 +47,8 @@ void spin_unlock(spinlock_t *lock)
 void spin_lock(spinlock_t *lock)
 {
 	CHECK_THAT(cpu.bh_depth, "a lock is taken with bottom halves enabled");
+	if (env.before_lock)
+		env.before_lock(lock);
 	acquire(lock);
 }
 

@@ -323,6 +323,59 @@ TEST_ON_BOTH_LINKS(key_survives_an_atomic_write_that_is_misaligned_in_memory)
 	EXPECT_NO_WC(ends);
 }
 
+static u32 doomed_key, locks_left;
+
+static void revoke_at_a_lock(const spinlock_t *lock)
+{
+	if (lock != &b->node->pd.lock || locks_left--)
+		return;
+	env.before_lock = NULL;
+	shca_ticket_revoke(&ticket->ticket, doomed_key);
+}
+
+/* Returns whether the request has taken its PD's lock as often as @nth asks. */
+static bool race_revocation(u32 opcode, u32 len, u32 nth)
+{
+	struct ib_uverbs_wc wc, end;
+
+	lend_up(SHCA_RC, false);
+	pair_post_recv(2, 0);
+	doomed_key = lend(len);
+	locks_left = nth;
+	env.before_lock = revoke_at_a_lock;
+	lend_post(1, opcode, doomed_key, len);
+	env_run();
+	CHECK(rig_poll(ends, &end) && rig_poll(a->send_cq, &wc));
+	CHECK_EQ(wc.status,
+		 end.vendor_err == SOFTHCA_KEY_USED ? IB_WC_SUCCESS : IB_WC_REM_ACCESS_ERR);
+	if (opcode == IB_WR_RDMA_WRITE_WITH_IMM)
+		EXPECT_WC(b->recv_cq, 2, wc.status ? IB_WC_WR_FLUSH_ERR : IB_WC_SUCCESS);
+	if (!env.before_lock)
+		return true;
+	env.before_lock = NULL;
+	return false;
+}
+
+TEST_ON_BOTH_LINKS(key_is_used_if_and_only_if_its_request_succeeds)
+{
+	static const struct {
+		u32 opcode, len;
+	} requests[] = {
+		{ IB_WR_RDMA_WRITE, 8 }, { IB_WR_RDMA_WRITE_WITH_IMM, 3 * PAIR_MTU },
+		{ IB_WR_RDMA_READ, 8 }, { IB_WR_RDMA_READ, 2 * SHCA_SLICE_BYTES },
+		{ IB_WR_ATOMIC_FETCH_AND_ADD, 8 }, { IB_WR_ATOMIC_WRITE, 8 },
+	};
+
+	for (u32 i = 0; i < ARRAY_SIZE(requests); i++) {
+		u32 nth = 0;
+
+		while (race_revocation(requests[i].opcode, requests[i].len, nth))
+			nth++;
+		/* Before the claim, and after it. */
+		CHECK(nth >= 2);
+	}
+}
+
 TEST(key_is_cut_off_when_its_qp_fails_or_is_reset)
 {
 	static const enum ib_qp_state states[] = { IB_QPS_ERR, IB_QPS_RESET };

@@ -172,8 +172,9 @@ static enum shca_outcome place_write(struct shca_qp *qp, const struct shca_pkt *
 		return outcome;
 	}
 	if (run->flags & SHCA_LAST && resp->claimed) {
-		shca_ticket_spend(qp, resp->who, resp->target.key, resp->target.length);
 		resp->claimed = false;
+		if (!shca_ticket_spend(qp, resp->who, resp->target.key, resp->target.length))
+			return SHCA_BAD_RKEY;
 	}
 	return SHCA_DONE;
 }
@@ -282,8 +283,8 @@ static enum shca_outcome update_word(struct shca_qp *qp, const struct shca_pkt *
 		shca_ticket_unclaim(qp, who, run->rkey);
 	else if (claimed && err)
 		shca_ticket_cut_off(qp, who, run->rkey);
-	else if (claimed)
-		shca_ticket_spend(qp, who, run->rkey, sizeof(u64));
+	else if (claimed && !shca_ticket_spend(qp, who, run->rkey, sizeof(u64)))
+		return SHCA_BAD_RKEY;
 	if (err)
 		return err == -EACCES ? word_failure(qp, &at) : SHCA_INVALID;
 	return SHCA_DONE;

@@ -286,9 +286,11 @@ static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer, struct sh
 	req->engine.budget -= run.len;
 	trace_softhca_packet(peer->qpn, true, run.verb, run.psn, run.npkts, run.len);
 	trace_softhca_packet(qp->qpn, false, run.verb, run.psn, run.npkts, run.len);
-	shca_response_handle(qp, &run, &data);
-	if (reply->snapshot && req->unacked_psn != unacked)
-		shca_snapshot_delivered(peer, reply, &run);
+	if (shca_response_handle(qp, &run, &data)) {
+		data.faulted = reply->snapshot && !shca_snapshot_delivered(peer, reply, &run);
+		if (!data.faulted)
+			shca_response_progress(qp, run.npkts);
+	}
 	if (data.faulted) {
 		shca_respond_read_fault(peer, reply);
 		shca_response_handle(qp, &reply->run, &data);

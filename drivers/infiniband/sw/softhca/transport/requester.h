@@ -29,8 +29,9 @@ bool shca_request_step(struct shca_qp *qp, struct shca_swr *wr);
 bool shca_request_dispatch(struct shca_qp *qp);
 
 /* response.c: what comes back, or doesn't */
-void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
+bool shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 			  struct shca_cursor *payload);
+void shca_response_progress(struct shca_qp *qp, u32 npkts);
 void shca_response_overdue(struct shca_qp *qp);
 
 /* strict.c: for a QP with a lateness */

@@ -14,7 +14,7 @@
 #define RNR_NAKS_PER_DOUBLING	4
 #define RNR_DOUBLINGS		13
 
-static void progress(struct shca_qp *qp, u32 npkts)
+void shca_response_progress(struct shca_qp *qp, u32 npkts)
 {
 	struct shca_requester *req = &qp->requester;
 
@@ -45,7 +45,8 @@ static bool acknowledge(struct shca_qp *qp, u32 psn)
 
 		if (!shca_requester_active(qp) || (wr->type->answered && !wr->refused))
 			return false;
-		progress(qp, min(psn - req->unacked_psn, shca_swr_end(wr) - req->unacked_psn));
+		shca_response_progress(qp, min(psn - req->unacked_psn,
+					       shca_swr_end(wr) - req->unacked_psn));
 	}
 	return shca_requester_active(qp);
 }
@@ -177,8 +178,8 @@ static bool answer_fits(const struct shca_qp *qp, const struct shca_swr *wr,
 	}
 }
 
-static void handle_answer(struct shca_qp *qp, const struct shca_pkt *run,
-			  struct shca_cursor *payload)
+static bool place_answer(struct shca_qp *qp, const struct shca_pkt *run,
+			 struct shca_cursor *payload)
 {
 	struct shca_swr *wr = shca_flight_oldest(qp);
 	u32 offset = (qp->requester.unacked_psn - wr->psn) * qp->attr.mtu;
@@ -191,17 +192,16 @@ static void handle_answer(struct shca_qp *qp, const struct shca_pkt *run,
 
 	if (!answer_fits(qp, wr, run, offset)) {
 		shca_flight_fail(qp, IB_WC_BAD_RESP_ERR);
-		return;
+		return false;
 	}
 	if (run->verb == SHCA_ATOMIC_ACK)
 		placed = shca_engine_copy(engine, &to, &original, sizeof(value));
 	else
 		placed = shca_engine_copy(engine, &to, payload, run->len);
 
-	if (placed)
-		progress(qp, run->npkts);
-	else if (to.faulted)
+	if (!placed && to.faulted)
 		shca_flight_fail(qp, IB_WC_LOC_PROT_ERR);
+	return placed;
 }
 
 /*
@@ -229,8 +229,11 @@ static bool handle_late_nak(struct shca_qp *qp, const struct shca_pkt *run)
 	return true;
 }
 
-/* The one entry for responses, from either link. */
-void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
+/*
+ * The one entry for responses, from either link. Returns true if @run is an answer
+ * and has been placed. It counts once shca_response_progress() has passed it.
+ */
+bool shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 			  struct shca_cursor *payload)
 {
 	struct shca_requester *req = &qp->requester;
@@ -244,11 +247,11 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 
 	/* A duplicate, or the answer to nothing that we sent. */
 	if (!shca_requester_active(qp) || ahead >= req->unsent_psn - req->unacked_psn) {
-		if (handle_late_nak(qp, run))
-			return;
-		shca_qp_count_many(qp, SHCA_STALE_RESPONSES, run->npkts);
-		shca_explain_stale(qp, run);
-		return;
+		if (!handle_late_nak(qp, run)) {
+			shca_qp_count_many(qp, SHCA_STALE_RESPONSES, run->npkts);
+			shca_explain_stale(qp, run);
+		}
+		return false;
 	}
 	/* A NAK is for the packet that is missing, but was sent for a later one. */
 	shca_recovery_heard(&req->recovery, executed ? psn : req->unsent_psn);
@@ -263,7 +266,8 @@ void shca_response_handle(struct shca_qp *qp, const struct shca_pkt *run,
 	else if (!executed)
 		handle_nak(qp, run->syndrome);
 	else if (!is_ack && !shca_flight_oldest(qp)->refused)
-		handle_answer(qp, run, payload);
+		return place_answer(qp, run, payload);
+	return false;
 }
 
 /* The engine's timer has fired, for this reason or another. */

@@ -15,8 +15,9 @@ static bool take_response(struct shca_qp *qp, struct shca_frame *frame)
 	shca_engine_charge(&req->engine, 0);
 	if (shca_qp_parse(qp, frame, &route, &run, &payload) &&
 	    shca_qp_verify(qp, &req->engine, !shca_psn_diff(run.psn, req->unacked_psn), frame,
-			   &run, &payload))
-		shca_response_handle(qp, &run, &payload);
+			   &run, &payload) &&
+	    shca_response_handle(qp, &run, &payload))
+		shca_response_progress(qp, run.npkts);
 	if (!req->engine.missed)
 		return shca_batch_next(frame);
 	shca_batch_back_to(frame, index);

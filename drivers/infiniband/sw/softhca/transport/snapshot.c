@@ -136,6 +136,11 @@ static u8 **slot_for(struct shca_qp *qp, struct shca_snapshot *snapshot, u32 blo
 	return &(*shelf)[block % SHELF_BLOCKS];
 }
 
+static bool spend(struct shca_qp *qp, const struct shca_snapshot *snapshot)
+{
+	return shca_ticket_spend(qp, snapshot->who, snapshot->source.key, snapshot->source.length);
+}
+
 /*
  * See to it that the next block of @reply has its copy. -EACCES if it never will,
  * and -EAGAIN if the engine is stalled.
@@ -164,9 +169,11 @@ int shca_snapshot_take(struct shca_qp *qp, const struct shca_reply *reply)
 		shca_env_free(to.buf);
 		return from.faulted ? -EACCES : -EAGAIN;
 	}
+	if (start + len == snapshot->source.length && !spend(qp, snapshot)) {
+		shca_env_free(to.buf);
+		return -EACCES;
+	}
 	*slot = to.buf;
-	if (start + len == snapshot->source.length)
-		shca_ticket_spend(qp, snapshot->who, snapshot->source.key, snapshot->source.length);
 	return 0;
 }
 
@@ -185,16 +192,22 @@ struct shca_cursor shca_reply_data(struct shca_qp *qp, const struct shca_reply *
 	return shca_cursor_plain(block, offset);
 }
 
-/* The local link has placed @run. With the last byte, no duplicate is left to answer. */
-void shca_snapshot_delivered(struct shca_qp *qp, const struct shca_reply *reply,
+/*
+ * The local link has placed @run. With the last byte, no duplicate is left to
+ * answer. Returns false if the READ has been cut off even so.
+ */
+bool shca_snapshot_delivered(struct shca_qp *qp, const struct shca_reply *reply,
 			     const struct shca_pkt *run)
 {
 	struct shca_snapshot *snapshot = reply->snapshot;
 
 	if (snapshot_offset(reply) + run->len < snapshot->source.length)
-		return;
-	shca_ticket_spend(qp, snapshot->who, snapshot->source.key, snapshot->source.length);
+		return true;
+	/* A copy of the last block has spent the key already. */
+	if (!block_at(snapshot, snapshot->source.length - 1) && !spend(qp, snapshot))
+		return false;
 	drop(qp, snapshot);
+	return true;
 }
 
 /*

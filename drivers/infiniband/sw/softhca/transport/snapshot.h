@@ -14,7 +14,7 @@ struct shca_snapshot *shca_snapshot_find(struct shca_qp *qp, const struct shca_a
 					 const struct shca_pkt *read);
 enum shca_outcome shca_snapshot_alone(struct shca_qp *qp, const struct shca_reply *reply);
 int shca_snapshot_take(struct shca_qp *qp, const struct shca_reply *reply);
-void shca_snapshot_delivered(struct shca_qp *qp, const struct shca_reply *reply,
+bool shca_snapshot_delivered(struct shca_qp *qp, const struct shca_reply *reply,
 			     const struct shca_pkt *run);
 void shca_snapshots_age(struct shca_qp *qp);
 void shca_snapshots_drop(struct shca_qp *qp, const struct shca_accessor *who);

@@ -291,16 +291,18 @@ bool shca_ticket_claim(struct shca_qp *qp, const struct shca_accessor *who, u32 
 }
 
 /* Its lease or its owner may have ended the key meanwhile. With no @how, the key lives on. */
-static void end_claim(struct shca_qp *qp, struct shca_pd *pd, u32 value, enum softhca_key_end how,
+static bool end_claim(struct shca_qp *qp, struct shca_pd *pd, u32 value, enum softhca_key_end how,
 		      u32 byte_len)
 {
 	struct shca_ticket *ticket;
+	bool claimed;
 
 	/* A QP that is being reset is in no slice. */
 	rcu_read_lock();
 	spin_lock(&pd->lock);
 	ticket = to_ticket(shca_key_find_valid(pd, value));
-	if (ticket && ticket->claimant == qp->qpn) {
+	claimed = ticket && ticket->claimant == qp->qpn;
+	if (claimed) {
 		if (how)
 			end(ticket, how, byte_len);
 		ticket->claimant = 0;
@@ -308,6 +310,7 @@ static void end_claim(struct shca_qp *qp, struct shca_pd *pd, u32 value, enum so
 	}
 	spin_unlock(&pd->lock);
 	rcu_read_unlock();
+	return claimed;
 }
 
 /* The request has touched nothing, and will come again. */
@@ -316,10 +319,11 @@ void shca_ticket_unclaim(struct shca_qp *qp, const struct shca_accessor *who, u3
 	end_claim(qp, who->pd, value, 0, 0);
 }
 
-void shca_ticket_spend(struct shca_qp *qp, const struct shca_accessor *who, u32 value,
+/* False if the key has ended since the last byte. Its owner is told CUT_OFF, so the use fails. */
+bool shca_ticket_spend(struct shca_qp *qp, const struct shca_accessor *who, u32 value,
 		       u32 byte_len)
 {
-	end_claim(qp, who->pd, value, SOFTHCA_KEY_USED, byte_len);
+	return end_claim(qp, who->pd, value, SOFTHCA_KEY_USED, byte_len);
 }
 
 void shca_ticket_cut_off(struct shca_qp *qp, const struct shca_accessor *who, u32 value)

@@ -42,7 +42,7 @@ bool shca_ticket_is_for_one_use(const struct shca_accessor *who, u32 value);
 bool shca_ticket_claim(struct shca_qp *qp, const struct shca_accessor *who, u32 value,
 		       bool *claimed);
 void shca_ticket_unclaim(struct shca_qp *qp, const struct shca_accessor *who, u32 value);
-void shca_ticket_spend(struct shca_qp *qp, const struct shca_accessor *who, u32 value,
+bool shca_ticket_spend(struct shca_qp *qp, const struct shca_accessor *who, u32 value,
 		       u32 byte_len);
 void shca_ticket_cut_off(struct shca_qp *qp, const struct shca_accessor *who, u32 value);
 
