@@ -278,19 +278,20 @@ int shca_port_open(struct shca_port *port, struct ib_device *ibdev, struct net_d
 
 /*
  * During registration, and again after `rdma dev set netns`. Until now the
- * notifiers could not get hold of the device, so catch up with them.
+ * notifiers could not get hold of the device, so catch up with them. Only a
+ * registration can be refused: after a move, ib_core would just warn.
  */
 int shca_port_enable(struct shca_port *port)
 {
-	bool doomed;
+	bool refused;
 
 	rtnl_lock();
+	refused = port->doomed && port->serial == U64_MAX;
 	WRITE_ONCE(port->serial, ++last_serial);
 	act_on_state(port);
 	address_event(port->ndev, NETDEV_UP);
-	doomed = port->doomed;
 	rtnl_unlock();
-	return doomed ? -ENODEV : 0;
+	return refused ? -ENODEV : 0;
 }
 
 /* The interface goes last: once `ip link del` returns, the UDP port is free. */
