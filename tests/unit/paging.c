@@ -211,27 +211,57 @@ TEST(paging_responder_holds_no_packet_right_after_a_slow_page)
 	CHECK_EQ(time_until_rnr_nak(3), SHCA_PAGE_PATIENCE_NS);
 }
 
-TEST(paging_page_that_a_stale_read_found_unmapped_is_tried_again)
+static void expect_rnr_nak(u32 nth)
 {
-	struct shca_pkt read;
+	CHECK_EQ(EXPECT_PACKET(SHCA_ACK, PSN(nth))->pkt.syndrome & SHCA_AETH_KIND, SHCA_AETH_RNR);
+}
 
+static void read_a_second_ago(u32 nth)
+{
+	tap_inject(tap_packet(b, SHCA_READ, SHCA_ONLY, PSN(nth), 8));
+	env_run_for(NSEC_PER_SEC);
+}
+
+/* The page is unmapped for a duplicate, whose fault takes @fault_ns, and then mapped again. */
+static void unmap_under_a_stale_read(u64 fault_ns)
+{
 	pair_up(SHCA_RC);
 	tap_insert();
 	rig_page_on_demand(b_mr);
 	rig.fault_ns = NSEC_PER_MSEC;
-	read = tap_packet(b, SHCA_READ, SHCA_ONLY, PSN(0), 8);
-	tap_inject(read);
-	env_run_for(NSEC_PER_SEC);
+	read_a_second_ago(0);
 	EXPECT_PACKET(SHCA_READ_RESPONSE, PSN(0));
 
 	rig_set_pages(b_mr, 0, 8, RIG_UNMAPPED);
-	tap_inject(read);
-	env_run_for(NSEC_PER_SEC);
-	CHECK_EQ(EXPECT_PACKET(SHCA_ACK, PSN(0))->pkt.syndrome & SHCA_AETH_KIND, SHCA_AETH_RNR);
+	rig.fault_ns = fault_ns;
+	read_a_second_ago(0);
+	expect_rnr_nak(0);
 
 	rig_set_pages(b_mr, 0, 8, RIG_ABSENT);
-	tap_inject(tap_packet(b, SHCA_READ, SHCA_ONLY, PSN(1), 8));
-	env_run_for(NSEC_PER_SEC);
+	rig.fault_ns = NSEC_PER_MSEC;
+}
+
+TEST(paging_page_that_a_stale_read_found_unmapped_is_tried_again)
+{
+	unmap_under_a_stale_read(NSEC_PER_MSEC);
+	read_a_second_ago(1);
+	EXPECT_PACKET(SHCA_READ_RESPONSE, PSN(1));
+}
+
+TEST(paging_late_news_of_a_stale_read_fails_no_later_read)
+{
+	struct shca_engine *engine;
+
+	unmap_under_a_stale_read(10 * NSEC_PER_SEC);
+	read_a_second_ago(1);
+	expect_rnr_nak(1);
+
+	engine = &b->qp.responder.engine;
+	shca_env_forget_fault(engine);
+	shca_engine_paged(engine, false);
+	read_a_second_ago(1);
+	expect_rnr_nak(1);
+	read_a_second_ago(1);
 	EXPECT_PACKET(SHCA_READ_RESPONSE, PSN(1));
 }
 

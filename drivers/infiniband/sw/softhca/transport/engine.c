@@ -72,7 +72,7 @@ static bool run_slice(struct shca_engine *engine, enum shca_host host)
 		note_expiry(engine);
 	if (engine->stalled && pending & (PENDING_MAPPED | PENDING_UNMAPPED)) {
 		engine->stalled = false;
-		engine->unmapped = pending & PENDING_UNMAPPED;
+		engine->unmapped = pending & PENDING_UNMAPPED && !engine->outdated;
 	}
 	engine->host = host;
 	engine->budget = shca_engine_is_brief(engine) ? SHCA_BRIEF_BYTES : SHCA_SLICE_BYTES;
@@ -175,6 +175,7 @@ void shca_engine_stall(struct shca_engine *engine, struct shca_cursor *cursor, u
 		return;
 
 	engine->stalled = true;
+	engine->outdated = false;
 	engine->stalled_at = shca_env_now();
 	engine->missing = miss;
 	/* A region that is pinned can have taken the key's place. */

@@ -66,6 +66,7 @@ struct shca_engine {
 	bool polled;		/* a poller does its work; the timer is set in case that stops */
 	bool stalled;		/* until @missing is brought in */
 	bool unmapped;		/* that has failed */
+	bool outdated;		/* a failure would say nothing of the request that needs it now */
 	bool unasked;		/* there was no memory to ask for it, so the timer ends the stall */
 	bool missed;		/* a copy has found a page absent; whoever cares clears it first */
 	struct shca_miss missing;
@@ -126,6 +127,13 @@ static inline bool shca_engine_copy(struct shca_engine *engine, struct shca_curs
 		return true;
 	shca_engine_stall(engine, to->absent ? to : from, len);
 	return false;
+}
+
+/* A new request: what was or is being found unmapped, the process may have mapped since. */
+static inline void shca_engine_outdate_fault(struct shca_engine *engine)
+{
+	engine->unmapped = false;
+	engine->outdated = true;
 }
 
 static inline bool shca_inbox_has_frames(const struct shca_inbox *inbox)

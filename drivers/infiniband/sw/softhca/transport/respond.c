@@ -346,8 +346,7 @@ static bool respond_in_sequence(struct shca_qp *qp, const struct shca_pkt *run,
 	WRITE_ONCE(resp->psn, (reply->run.psn + reply->run.npkts) & SHCA_PSN_MASK);
 	resp->nak_sent = false;
 	resp->waited = false;
-	/* What a stale duplicate has found unmapped, the process may have mapped since. */
-	resp->engine.unmapped = false;
+	shca_engine_outdate_fault(&resp->engine);
 	resp->owes_data = run->verb == SHCA_READ;
 	/* A peer that asks for no ACK at a message's end would only time out and repeat it. */
 	return run->flags & (SHCA_ACK_REQ | SHCA_LAST);
