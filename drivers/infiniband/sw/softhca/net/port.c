@@ -12,6 +12,9 @@
 #include "net/port.h"
 #include "net/socket.h"
 
+/* The serial of a port that rdma_cm doesn't know yet, and so tries after all others. */
+#define NEVER_ENABLED U64_MAX
+
 static bool force_wire;
 module_param(force_wire, bool, 0644);
 MODULE_PARM_DESC(force_wire, "New devices send same-host traffic over the wire too");
@@ -261,7 +264,7 @@ int shca_port_open(struct shca_port *port, struct ib_device *ibdev, struct net_d
 
 	port->ibdev = ibdev;
 	port->force_wire = READ_ONCE(force_wire);
-	port->serial = U64_MAX;
+	port->serial = NEVER_ENABLED;
 	INIT_WORK(&port->rescan, rescan);
 	err = claim_interface(port, ndev);
 	if (err)
@@ -286,7 +289,7 @@ int shca_port_enable(struct shca_port *port)
 	bool refused;
 
 	rtnl_lock();
-	refused = port->doomed && port->serial == U64_MAX;
+	refused = port->doomed && port->serial == NEVER_ENABLED;
 	WRITE_ONCE(port->serial, ++last_serial);
 	act_on_state(port);
 	address_event(port->ndev, NETDEV_UP);

@@ -152,6 +152,7 @@ int shca_snapshot_take(struct shca_qp *qp, const struct shca_reply *reply)
 	u32 start = block * BLOCK_BYTES;
 	u32 len = min_t(u32, snapshot->source.length - start, BLOCK_BYTES);
 	struct shca_cursor from, to;
+	int err = 0;
 	u8 **slot;
 
 	if (block_at(snapshot, start))
@@ -165,16 +166,16 @@ int shca_snapshot_take(struct shca_qp *qp, const struct shca_reply *reply)
 	from = shca_cursor_keyed(snapshot->who, IB_ACCESS_REMOTE_READ, &snapshot->source, start);
 	if (!to.buf)
 		return -EACCES;
-	if (!shca_engine_copy(&qp->responder.engine, &to, &from, len)) {
+	if (!shca_engine_copy(&qp->responder.engine, &to, &from, len))
+		err = from.faulted ? -EACCES : -EAGAIN;
+	else if (start + len == snapshot->source.length && !spend(qp, snapshot))
+		err = -EACCES;
+
+	if (err)
 		shca_env_free(to.buf);
-		return from.faulted ? -EACCES : -EAGAIN;
-	}
-	if (start + len == snapshot->source.length && !spend(qp, snapshot)) {
-		shca_env_free(to.buf);
-		return -EACCES;
-	}
-	*slot = to.buf;
-	return 0;
+	else
+		*slot = to.buf;
+	return err;
 }
 
 /* The payload of @run, which starts what is left of @reply. @run may get shorter. */
