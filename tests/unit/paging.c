@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Pages that are slow, or never come. The simulator has those that come in time. */
-#include "pair.h"
+#include "lend.h"
 
 #define PAGE 4096
 
@@ -263,6 +263,87 @@ TEST(paging_late_news_of_a_stale_read_fails_no_later_read)
 	expect_rnr_nak(1);
 	read_a_second_ago(1);
 	EXPECT_PACKET(SHCA_READ_RESPONSE, PSN(1));
+}
+
+/* The first request loses its key while it waits, and so never learns what its fault found. */
+static void lend_a_page_that_was_unmapped(enum shca_service service, u32 opcode)
+{
+	u32 key;
+
+	lend_up(service, service == SHCA_RC);
+	rig_page_on_demand(b_mr);
+	rig_set_pages(b_mr, 0, 8, RIG_UNMAPPED);
+	rig.fault_ns = 10 * NSEC_PER_MSEC;
+	key = lend(8);
+	lend_post(1, opcode, key, 8);
+	env_run_for(rig.fault_ns / 2);
+	shca_ticket_revoke(&ticket->ticket, key);
+	env_run_for(NSEC_PER_SEC);
+	EXPECT_WC(a->send_cq, 1, service == SHCA_RC ? IB_WC_REM_ACCESS_ERR : IB_WC_SUCCESS);
+	EXPECT_END(key, SOFTHCA_KEY_CUT_OFF);
+
+	rig_set_pages(b_mr, 0, 8, RIG_ABSENT);
+	key = lend(8);
+	lend_post(2, opcode, key, 8);
+	EXPECT_WC(a->send_cq, 2, IB_WC_SUCCESS);
+	EXPECT_END(key, SOFTHCA_KEY_USED);
+}
+
+TEST_ON_BOTH_LINKS(paging_fault_of_a_refused_write_fails_no_other)
+{
+	lend_a_page_that_was_unmapped(SHCA_RC, IB_WR_RDMA_WRITE);
+}
+
+TEST_ON_BOTH_LINKS(paging_fault_of_a_refused_read_fails_no_other)
+{
+	lend_a_page_that_was_unmapped(SHCA_RC, IB_WR_RDMA_READ);
+}
+
+TEST_ON_BOTH_LINKS(paging_fault_of_a_dropped_write_fails_no_other)
+{
+	lend_a_page_that_was_unmapped(SHCA_UC, IB_WR_RDMA_WRITE);
+}
+
+TEST(paging_fault_of_a_skipped_source_fails_no_other)
+{
+	lend_up(SHCA_RC, true);
+	tap_insert();
+	a->qp.requester.engine.batch_max = 1;
+	rig_page_on_demand(a_mr);
+	rig_set_pages(a_mr, 0, 2 * PAGE, RIG_READABLE);
+	rig_set_pages(a_mr, 2 * PAGE - 8, 8, RIG_UNMAPPED);
+	rig.fault_ns = NSEC_PER_MSEC;
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 2 * PAGE);
+	EXPECT_PACKET(SHCA_WRITE, PSN(0));
+	tap_ack(PSN(0), SHCA_NAK_REFUSED);
+	env_run_for(2 * rig.fault_ns);
+
+	rig_set_pages(a_mr, 2 * PAGE - 8, 8, RIG_ABSENT);
+	pair_post(pair_wr(2, IB_WR_RDMA_WRITE, rig_sge(b_mr, 0, 8)),
+		  rig_sge(a_mr, 2 * PAGE - 8, 8));
+	env_run_for(2 * rig.fault_ns);
+	tap_ack(PSN(2 * PAGE / PAIR_MTU), SHCA_ACK_NO_CREDITS);
+	EXPECT_WC(a->send_cq, 1, IB_WC_REM_ACCESS_ERR);
+	EXPECT_WC(a->send_cq, 2, IB_WC_SUCCESS);
+}
+
+TEST_ON_BOTH_LINKS(paging_fault_of_an_unwanted_datagram_fails_no_other)
+{
+	pair_up(SHCA_UD);
+	rig_page_on_demand(b_mr);
+	rig_set_pages(b_mr, 0, 8, RIG_UNMAPPED);
+	rig.fault_ns = 10 * NSEC_PER_MSEC;
+	pair_post_recv(7, 200);
+	pair_post_plain(1, IB_WR_SEND, 100);
+	env_run_for(rig.fault_ns / 2);
+	b->qp.attr.qkey++;
+	env_run_for(NSEC_PER_SEC);
+	EXPECT_NO_WC(b->recv_cq);
+
+	b->qp.attr.qkey--;
+	rig_set_pages(b_mr, 0, 8, RIG_ABSENT);
+	pair_post_plain(2, IB_WR_SEND, 100);
+	EXPECT_WC(b->recv_cq, 7, IB_WC_SUCCESS);
 }
 
 TEST_ON_BOTH_LINKS(paging_slow_read_is_answered_before_a_bad_request_runs)

@@ -129,7 +129,7 @@ static inline bool shca_engine_copy(struct shca_engine *engine, struct shca_curs
 	return false;
 }
 
-/* A new request: what was or is being found unmapped, the process may have mapped since. */
+/* Between two requests: the process may have mapped what a fault finds, or found, unmapped. */
 static inline void shca_engine_outdate_fault(struct shca_engine *engine)
 {
 	engine->unmapped = false;

@@ -151,6 +151,7 @@ void shca_flight_complete(struct shca_qp *qp, enum ib_wc_status status)
 			shca_ticket_undo_arm(qp->accessor.pd, wr->arm.key);
 	}
 	wr->status = status;
+	shca_engine_outdate_fault(&qp->requester.engine);
 	leave_flight(qp, wr);
 	if (unlikely(qp->lateness))
 		shca_strict_finish(qp, wr);

@@ -120,8 +120,12 @@ static bool take_request(struct shca_qp *qp, struct shca_frame *frame)
 	shca_engine_charge(&resp->engine, 0);
 	/* Replies go back the way that requests come. */
 	resp->engine.local = frame->local;
-	if (!shca_qp_parse(qp, frame, &route, &pkt, &payload))
+	if (!shca_qp_parse(qp, frame, &route, &pkt, &payload)) {
+		/* It may have waited for a page. On RC, junk can pass a packet that waits. */
+		if (!shca_qp_is_reliable(qp))
+			shca_engine_outdate_fault(&resp->engine);
 		return true;
+	}
 	if (comes_too_early(qp, &pkt)) {
 		shca_qp_count(qp, SHCA_RX_DROPPED);
 		shca_explain_drop(qp, "%s with PSN %u comes while a READ is being repeated",

@@ -289,6 +289,7 @@ static bool respond_while_refusing(struct shca_qp *qp, const struct shca_pkt *ru
 		resp->refusing = false;
 		resp->nak_sent = false;
 		resp->msn++;
+		shca_engine_outdate_fault(&resp->engine);
 		WRITE_ONCE(resp->psn, (resp->psn + run->va) & SHCA_PSN_MASK);
 		acknowledge(qp, reply, resp->psn - 1, SHCA_ACK_NO_CREDITS);
 	}
@@ -388,7 +389,10 @@ static void receive_unreliably(struct shca_qp *qp, const struct shca_pkt *run,
 	outcome = shca_execute(qp, run, payload, unused);
 	WRITE_ONCE(resp->psn,
 		   (run->psn + (outcome == SHCA_STALLED ? 0 : run->npkts)) & SHCA_PSN_MASK);
-	if (outcome == SHCA_DONE || outcome == SHCA_STALLED)
+	if (outcome == SHCA_STALLED)
+		return;
+	shca_engine_outdate_fault(&resp->engine);
+	if (outcome == SHCA_DONE)
 		return;
 
 	shca_qp_count(qp, outcome == SHCA_NOT_READY ? SHCA_OUT_OF_BUFFER : SHCA_RX_DROPPED);

@@ -123,6 +123,7 @@ static void handle_refusal(struct shca_qp *qp)
 	if (wr->refused)
 		return;
 	wr->refused = true;
+	shca_engine_outdate_fault(&req->engine);
 	req->retries = qp->attr.retry_cnt;
 	shca_recovery_stop(&req->recovery);
 	shca_flight_rewind(qp);
