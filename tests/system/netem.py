@@ -15,9 +15,9 @@ def qdisc_statistics(host, netdev, kind):
 
 
 class Netem:
-    def spoil(self, how):
-        """Spoil UDP alone, in both directions, and so neither ARP nor the test's own TCP."""
-        for host, seed in zip((self.client, self.server), SEEDS):
+    def spoil(self, how, senders=None):
+        """UDP alone, and so neither ARP nor the test's own TCP. By default, in both directions."""
+        for host, seed in zip(senders or (self.client, self.server), SEEDS):
             udp = f"filter add dev {host.netdev} parent 1: protocol"
             netem = f"netem limit 10000 {how} seed {seed}"
             host.run(f"""tc -batch - <<END
@@ -30,9 +30,11 @@ class Netem:
     def netem_statistics(self):
         return [qdisc_statistics(host, host.netdev, "netem") for host in (self.client, self.server)]
 
+    def assert_lost_both_ways(self):
+        self.assertGreater(min(each["drops"] for each in self.netem_statistics()), 0)
+
     def exchange_under_loss(self, version, options):
         self.spoil(LOSS)
         with self.carried_by_link(400):
             self.exchange(version, options)
-        one_way, other_way = self.netem_statistics()
-        self.assertGreater(min(one_way["drops"], other_way["drops"]), 0)
+        self.assert_lost_both_ways()

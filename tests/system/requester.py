@@ -37,24 +37,24 @@ def card(endpoint):
     return {"qpn": endpoint.qpn, "gid": endpoint.host.device.gid(4).address.packed.hex(":", 2)}
 
 
-def connect(endpoint, theirs):
+def connect(endpoint, theirs, **changes):
     index = endpoint.host.device.gid(4).index
     route = GlobalRoute(dgid=GID(theirs["gid"]), sgid_index=index, hop_limit=64)
     endpoint.connect(SimpleNamespace(qpn=theirs["qpn"]), timeout=ACK_TIMEOUT,
-                     ah_attr=AHAttr(is_global=1, gr=route, port_num=device.PORT))
+                     ah_attr=AHAttr(is_global=1, gr=route, port_num=device.PORT), **changes)
 
 
 class Requester:
     def __init__(self):
         self.host = Host(device.find())
 
-    def connect(self, theirs, tolerant):
+    def connect(self, theirs, tolerant, retries):
         self.endpoint = Endpoint(self.host, Shape(depth=DEPTH))
         if tolerant:
             # A guest with the kernel's rxe hasn't this module.
             import softhca
             softhca.tolerate_bad_keys(self.endpoint.qp)
-        connect(self.endpoint, theirs)
+        connect(self.endpoint, theirs, retry_cnt=retries)
         return card(self.endpoint)
 
     def run(self, *orders):

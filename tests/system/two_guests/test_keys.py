@@ -15,6 +15,7 @@ import requester
 import softhca
 from case import for_each
 from jobs import PATIENCE
+from netem import Netem
 from pyverbs.cq import CQ
 
 # It is requester that puts these on the path.
@@ -26,6 +27,8 @@ from own.requests import FETCH_ADD, READ, WRITE
 
 SUCCESS, DENIED = e.IBV_WC_SUCCESS, e.IBV_WC_REM_ACCESS_ERR
 LOSS = "loss 8% delay 3ms reorder 10% 50%"
+# rxe takes a retry_cnt of 7 for no limit, and would wait for ever for a fatal NAK that was lost.
+MOST_RETRIES, FINITE_RETRIES = 7, 6
 
 
 class Loan:
@@ -52,7 +55,7 @@ class Loan:
         self.span.store(b"\xee" * self.span.length)
 
 
-class Keys(case.Case):
+class Keys(Netem, case.Case):
     @classmethod
     def setUpClass(cls):
         cls.server, port = hosts.peer(), next(case.tcp_ports)
@@ -87,11 +90,11 @@ class Keys(case.Case):
             self.job.finish()
         return json.loads(answer)
 
-    def connect(self, peer_is_tolerant=False):
+    def connect(self, peer_is_tolerant=False, retries=MOST_RETRIES):
         self.endpoint = Endpoint(self.host, Shape())
         softhca.tolerate_bad_keys(self.endpoint.qp)
-        requester.connect(self.endpoint,
-                          self.call("connect", requester.card(self.endpoint), peer_is_tolerant))
+        card = requester.card(self.endpoint)
+        requester.connect(self.endpoint, self.call("connect", card, peer_is_tolerant, retries))
 
     def lend(self, opcode, length):
         loan = Loan(self, opcode, 8 if opcode == FETCH_ADD else length)
@@ -110,20 +113,6 @@ class Keys(case.Case):
         for loan in loans:
             self.expect_used(loan)
 
-    def spoil(self):
-        """UDP alone, in both directions, and so not our own TCP connections."""
-        for host in (self.client, self.server):
-            add = f"add dev {host.netdev}"
-            host.run(f"""tc -batch - <<END
-                qdisc {add} root handle 1: prio
-                qdisc {add} parent 1:3 handle 30: netem limit 10000 {LOSS}
-                filter {add} parent 1: protocol ip u32 match ip protocol 17 0xff flowid 1:3\nEND""")
-            self.addCleanup(host.run, f"tc qdisc delete dev {host.netdev} root")
-
-    def drops(self, host):
-        return sum(qdisc["drops"] for qdisc in json.loads(
-            host.run(f"tc -s -j qdisc show dev {host.netdev}")) if qdisc["kind"] == "netem")
-
     @for_each(write=(WRITE,), read=(READ,), atomic=(FETCH_ADD,))
     def test_second_use_fails(self, opcode):
         """Only our end is tolerant, so the connection ends as the specification says."""
@@ -134,23 +123,33 @@ class Keys(case.Case):
             self.assertEqual(self.call("run", loan.order), [loan.refused])
             self.endpoint.expect_state(ERR)
 
+    def test_requester_gives_up_if_the_fatal_nak_is_lost(self):
+        self.connect(retries=FINITE_RETRIES)
+        loan = self.lend(WRITE, 1)
+        self.use([loan])
+        self.spoil("loss 100%", [self.client])
+        (status, _), = self.call("run", loan.order)
+        self.assertEqual(status, e.IBV_WC_RETRY_EXC_ERR)
+        self.endpoint.expect_state(ERR)
+        self.expect_used(loan)
+
     def test_first_uses_survive_loss(self):
         """A lost READ response is asked for again after its buffer has been overwritten."""
         self.connect()
-        self.spoil()
+        self.spoil(LOSS)
         lengths = random.Random(1)
         before = self.client.counters()["duplicate_request"]
         for _ in range(12):
             self.use([self.lend(opcode, lengths.randrange(1, 12000))
                       for opcode in (READ, READ, WRITE, READ, FETCH_ADD, READ, READ, WRITE)])
-        self.assertGreater(min(self.drops(self.client), self.drops(self.server)), 0)
+        self.assert_lost_both_ways()
         self.assertGreater(self.client.counters()["duplicate_request"], before)
 
     def test_refusals_under_loss(self):
         """Each key is used twice in a row. rxe can't opt in, so its first refusal is its last."""
         tolerant = not self.server.device.startswith("rxe")
-        self.connect(tolerant)
-        self.spoil()
+        self.connect(tolerant, MOST_RETRIES if tolerant else FINITE_RETRIES)
+        self.spoil(LOSS)
         lengths = random.Random(2)
         for _ in range(8 if tolerant else 1):
             loans = [self.lend(opcode, lengths.randrange(1, 12000))
@@ -168,4 +167,4 @@ class Keys(case.Case):
             for loan in loans:
                 self.expect_used(loan)
         self.assertEqual(self.endpoint.state, RTS)
-        self.assertGreater(min(self.drops(self.client), self.drops(self.server)), 0)
+        self.assert_lost_both_ways()
