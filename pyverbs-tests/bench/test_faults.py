@@ -111,6 +111,12 @@ class OnEitherLink:
         with self.injecting("rnr", 1, rnr="100%"):
             a.run(Request(SEND, self.near.region(8)), e.IBV_WC_RNR_RETRY_EXC_ERR)
 
+    def test_each_message_gets_all_its_rnr_retries(self):
+        a, b = self.pair(rnr_retry=1, **ONCE)
+        for _ in range(2):
+            with self.injecting("rnr", 1, rnr="@1"):
+                self.deliver(a, b)
+
     def test_status(self):
         a, _ = self.pair()
         with self.injecting("statuses", 1, status="REM_ACCESS_ERR@3"):

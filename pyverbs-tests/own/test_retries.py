@@ -138,16 +138,6 @@ class ReceiverNotReady(Rig):
                 a.expect_state(ERR)
                 self.assertEqual(b.state, RTS)
 
-    def test_each_message_gets_all_its_retries(self):
-        # Timer 0 is the longest, 655 ms: each message is refused once and no more.
-        a, b = self.pair(min_rnr_timer=0, rnr_retry=1)
-        for _ in range(2):
-            request = Request(SEND)
-            a.post(request)
-            a.expect_idle()
-            b.received(b.receive())
-            a.sent(request)
-
     def test_unreliable_send_is_dropped(self):
         for qp_type, size in ((UC, 3 * MTU), (UD, 8)):
             with self.subTest(qp_type=qp_type):

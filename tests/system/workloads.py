@@ -47,8 +47,10 @@ class StockPrograms:
     @each_on_both_ip_versions(*(f"{operation}_{measure}" for measure in ("bw", "lat")
                                 for operation in ("send", "write", "read", "atomic")))
     def test_perftest(self, program, version):
+        # In cycles, for a stall while perftest calibrates its clock makes every time infinite.
+        options = f"-n {ROUNDS} {'--report-cycles' if program.endswith('_lat') else ''}"
         with self.carried_by_link(ROUNDS):
-            client, _ = self.run_pair(perftest(f"ib_{program}", version, f"-n {ROUNDS}"), version)
+            client, _ = self.run_pair(perftest(f"ib_{program}", version, options), version)
         self.assertRegex(client, re.compile(rf"#iterations.*\n +\d+ +{ROUNDS} +\d"))
 
 

@@ -11,6 +11,8 @@ from hosts import HERE, eventually
 from lab import NIC, Stream, ip
 
 OUTAGE = 0.5
+# Eight tries of a second, for the commands around an outage lengthen it.
+PATIENT = "-m 4096 -b 262144 -T 18"
 # Eight tries of 67 ms, for the tests that wait for a QP to give up.
 IMPATIENT = "-m 4096 -b 65536 -T 14"
 
@@ -33,7 +35,7 @@ class Carrier(lab.Lab):
         for host in (self.client, self.server):
             self.learn_link_local(host)
         watchers = [self.hold(host) for host in (self.client, self.server)]
-        stream = Stream(self, kind)
+        stream = Stream(self, kind, PATIENT)
         ip(self.client, f"link set {NIC} down")
         for watcher in watchers:
             watcher.expect("port error")
@@ -46,7 +48,7 @@ class Carrier(lab.Lab):
 
     def test_short_outage_on_the_local_link(self):
         self.client = self.server = self.alone(1)
-        watcher, stream = self.hold(self.client), Stream(self, 4)
+        watcher, stream = self.hold(self.client), Stream(self, 4, PATIENT)
         ip(self.client, f"link set {NIC} carrier off")
         watcher.expect("port error")
         time.sleep(OUTAGE)
