@@ -11,9 +11,12 @@ from pathlib import Path
 import case
 import hosts
 from case import PROGRAMS
+from jobs import SLOWDOWN
 
 PACKETS = int(os.environ.get("FLOOD_PACKETS", 40000))
 FIRST_PSN = 2**21
+# A second, on a stock kernel. Every answer queues on the wire behind thousands of junk packets.
+ACK_TIMEOUT = 18 + (SLOWDOWN - 1).bit_length()
 STOP = Path("/tmp/stop-exchanging")
 # Of slab objects, of which each packet that waits is one or two. A QP's inboxes hold 6,144.
 MOST_GROWTH = 15000
@@ -25,14 +28,25 @@ COUNTERS = {"malformed": "rx_malformed", "unwanted": "rx_dropped", "corrupt": "r
             "early_requests": "out_of_sequence", "no_mads": "rx_malformed", "mads": "rcvd_pkts"}
 
 
+def packets_moved():
+    statistics = Path(f"/sys/class/net/{hosts.HERE.netdev}/statistics")
+    return sum(int((statistics / name).read_text()) for name in ("rx_packets", "tx_packets"))
+
+
+def objects_in(cache):
+    moved = packets_moved()
+    Path(f"/sys/kernel/slab/{cache}/shrink").write_text("1")
+    objects = int(Path(f"/sys/kernel/slab/{cache}/objects").read_text().split()[0])
+    if SLOWDOWN == 1:
+        return objects
+    # Shrinking empties KASAN's quarantine first, and then can take as long as the flood. Each
+    # packet since may have left a freed object there.
+    return max(0, objects - (packets_moved() - moved))
+
+
 def slab_objects():
     """In the caches that a waiting packet or MAD takes from."""
-    total = 0
-    for name in ("skbuff_head_cache", "kmalloc-512", "kmalloc-1k"):
-        # This empties KASAN's quarantine too.
-        Path(f"/sys/kernel/slab/{name}/shrink").write_text("1")
-        total += int(Path(f"/sys/kernel/slab/{name}/objects").read_text().split()[0])
-    return total
+    return sum(map(objects_in, ("skbuff_head_cache", "kmalloc-512", "kmalloc-1k")))
 
 
 def log_lines(kmsg):
@@ -48,12 +62,24 @@ class Floods(case.Case):
     @classmethod
     def setUpClass(cls):
         cls.server = hosts.peer()
+        cls.pin_neighbour(cls.client, cls.server)
+        cls.pin_neighbour(cls.server, cls.client)
+
+    @classmethod
+    def pin_neighbour(cls, host, other):
+        """ARP and ND give up after three seconds, and the wire's queue can be longer."""
+        mac = other.run(f"cat /sys/class/net/{other.netdev}/address").strip()
+        for address in other.addresses.values():
+            entry = f"{address} dev {host.netdev}"
+            host.run(f"ip neighbour replace {entry} lladdr {mac} nud permanent")
+            cls.addClassCleanup(host.run, f"ip neighbour delete {entry}")
 
     def connect(self, version):
         """Returns both ends of a connection that is at work, and the number of our QP."""
         jobs = self.start_pair(
-            lambda host, port, server: f"{PROGRAMS}/exchange -d {host.device} -p {port} -l 4096 "
-            f"-a {host.addresses[version]} -P {FIRST_PSN} -T 18 -u {STOP} {server or ''}", version)
+            lambda host, port, server: f"SOFTHCA_SLOWDOWN={SLOWDOWN} {PROGRAMS}/exchange "
+            f"-d {host.device} -p {port} -l 4096 -a {host.addresses[version]} -P {FIRST_PSN} "
+            f"-T {ACK_TIMEOUT} -u {STOP} {server or ''}", version)
         jobs[0].expect(r"\.")
         qps = json.loads(self.client.run("rdma -j resource show qp type RC"))
         return jobs, max(qps, key=lambda qp: qp["pid"])["lqpn"]

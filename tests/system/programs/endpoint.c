@@ -206,7 +206,7 @@ void endpoint_post_recv(struct endpoint *ep, uint64_t id, uint8_t *data, uint32_
 /* The next completion, which has to be the success of that request. */
 struct ibv_wc endpoint_wait(struct ibv_cq *cq, uint64_t id)
 {
-	time_t deadline = time(NULL) + WAIT_SECONDS;
+	time_t deadline = time(NULL) + WAIT_SECONDS * atoi(getenv("SOFTHCA_SLOWDOWN") ?: "1");
 	struct ibv_wc wc;
 	int polled;
 
