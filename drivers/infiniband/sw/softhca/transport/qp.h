@@ -55,7 +55,7 @@ struct shca_requester {
 	u8 rnr_naks;			/* since the last progress */
 	bool gone_back;			/* since the last progress */
 	bool draining;
-	bool cut_short;			/* a run has gone in part, which asks for no ACK */
+	bool cut_short;			/* the last packet sent may have asked for no ACK */
 	bool stalled_locally;		/* on the local link, so perhaps on a page of the peer's */
 	bool framed;			/* that took too long, so the peer gets frames */
 	struct shca_recovery recovery;

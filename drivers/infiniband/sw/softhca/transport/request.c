@@ -216,6 +216,8 @@ bool shca_request_dispatch(struct shca_qp *qp)
 	req->outbox_guess = 2 * count;
 	if (!shca_outbox_send(&req->outbox)) {
 		shca_flight_go_back(qp, req->outbox_psn);
+		/* The frame may have begun with the end of a run. */
+		req->cut_short = true;
 		return false;
 	}
 	shca_recovery_sent(&req->recovery, req->outbox_psn);

@@ -391,7 +391,9 @@ static void receive_unreliably(struct shca_qp *qp, const struct shca_pkt *run,
 		   (run->psn + (outcome == SHCA_STALLED ? 0 : run->npkts)) & SHCA_PSN_MASK);
 	if (outcome == SHCA_STALLED)
 		return;
-	shca_engine_outdate_fault(&resp->engine);
+	/* The local link passes a frame that waits, and that still needs its fault's verdict. */
+	if (resp->runner == &resp->engine)
+		shca_engine_outdate_fault(&resp->engine);
 	if (outcome == SHCA_DONE)
 		return;
 
