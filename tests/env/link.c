@@ -204,5 +204,7 @@ bool shca_env_local_peer(struct shca_hca *hca, const struct shca_path *path, u32
 {
 	*vlan = SHCA_NO_VLAN;
 	*peer = find_qp(path->route.dgid, qpn);
+	if (rig.fickle && rng_percent(&env.rng, rig.fickle))
+		rig.local = !rig.local;
 	return rig.local;
 }

@@ -97,6 +97,7 @@ struct rig {
 	struct rig_ticket *tickets;
 	bool ipv6;
 	bool local;		/* the local link is in use */
+	u32 fickle;		/* percent: that changes whenever it is looked up */
 	bool notes_repeat;	/* so that those which can be are left untold */
 	u32 unready;		/* percent of frames that have to wait */
 	u32 batch;		/* packets that a frame may hold besides its first */

@@ -104,6 +104,7 @@ struct loans {
 	u32 use_count;
 	u32 client_count;
 	u32 mtu;
+	bool never_times_out;	/* but for a connection that may miss its fatal NAK */
 	bool lossy;		/* a NAK, or an answer before it, may never arrive */
 	void (*each_step)(void);
 

@@ -72,6 +72,8 @@ static void bring_up(const struct client *client, struct rig_qp *qp, struct rig_
 	qp->attr.rq_psn = client->first_psn;
 	qp->attr.max_rd_atomic = client->max_rd_atomic;
 	qp->attr.max_dest_rd_atomic = client->max_rd_atomic;
+	if (loans.never_times_out && (client_tolerates(client) || !loans.lossy))
+		qp->attr.timeout = 0;
 	qp->qp.tolerant = client->tolerant[qp->node - rig.node];
 	rig_bring_up(qp);
 }

@@ -126,5 +126,6 @@ SEEDED_TEST(sim_keys_in_bad_weather)
 	plan(&rng);
 	weather_make();
 	loans.lossy = sim.lossy || sim.switching;
+	loans.never_times_out = !sim.lossy && rng_percent(&rng, 50);
 	loans_run(&rng);
 }

@@ -51,6 +51,9 @@ static u32 sound_ops(const struct end *end)
 
 static bool delivers_all(const struct end *end)
 {
+	/* A datagram that needs no frame may overtake one that did. */
+	if (end->init.service == SHCA_UD && sim.capturing)
+		return false;
 	return end->init.service == SHCA_RC || !(sim.lossy || sim.switching);
 }
 
@@ -128,8 +131,8 @@ static void succeed(struct end *end, struct op *op)
  */
 static bool missed_the_nak(struct end *end, struct op *op, const struct ib_uverbs_wc *wc)
 {
-	if (wc->status != IB_WC_RETRY_EXC_ERR || !sim.lossy || flaw_of(end) < BAD_RKEY ||
-	    shca_qp_state(&end->peer->qp->qp) != IB_QPS_ERR)
+	if (wc->status != IB_WC_RETRY_EXC_ERR || !sim_may_miss_a_nak() ||
+	    flaw_of(end) < BAD_RKEY || shca_qp_state(&end->peer->qp->qp) != IB_QPS_ERR)
 		return false;
 	for (; op < end->flawed; op++) {
 		execute(end, op);
@@ -242,7 +245,7 @@ static const struct op *find_message(struct end *end, const struct ib_uverbs_wc 
 static bool may_leave_a_start(const struct end *sender)
 {
 	if (sender->init.service == SHCA_UD)
-		return sim.switching && sender->local.mr->state;
+		return (sim.switching || sim.capturing) && sender->local.mr->state;
 	return !delivers_all(sender);
 }
 

@@ -133,10 +133,17 @@ struct sim {
 
 	bool lossy;		/* packets may be lost, repeated or overtaken */
 	bool switching;		/* between the two links */
+	bool capturing;		/* now and then, so that the local link uses frames */
 	bool closing;
 };
 
 extern struct sim sim;
+
+/* Where the local link uses frames, a fatal NAK can overtake an answer that took the wire. */
+static inline bool sim_may_miss_a_nak(void)
+{
+	return sim.lossy || (sim.switching && (sim.capturing || rig.fickle));
+}
 
 static inline bool op_is_send(const struct op *op)
 {

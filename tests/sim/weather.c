@@ -18,6 +18,8 @@ static struct weather {
 	u32 switches;
 	u32 switch_interval;
 	struct env_event switch_event;
+	u32 captures;
+	struct env_event capture_event;
 	u32 polls;
 	struct env_event poll_event;
 	u8 losses[1 << 14];	/* by a hash of the packet's QP and PSN */
@@ -91,6 +93,19 @@ static void switch_links(struct env_event *event)
 		env_schedule(event, rng_range(&env.rng, 0, weather.switch_interval), switch_links);
 }
 
+static void trace_capture(const struct shca_frame *frame)
+{
+	rig_trace_frame("captured", frame);
+}
+
+static void start_or_end_a_capture(struct env_event *event)
+{
+	rig.node[happens(50)].hca.taps = happens(35) ? BIT(SHCA_TAP_CAPTURE) : 0;
+	if (weather.captures--)
+		env_schedule(event, rng_range(&env.rng, 0, weather.switch_interval),
+			     start_or_end_a_capture);
+}
+
 /* A program that spins on its CQs, in fits and starts. */
 static void spin(struct env_event *event)
 {
@@ -130,11 +145,18 @@ void weather_make(void)
 	env_schedule(&weather.poll_event, 0, spin);
 
 	sim.switching = happens(30);
-	rig.local = happens(sim.switching ? 50 : 15);
+	sim.capturing = happens(20);
+	rig.local = happens(sim.switching || sim.capturing ? 50 : 15);
+	weather.switch_interval = RNG_PICK(&env.rng, 20000, 300000, 5000000);
 	if (sim.switching) {
 		weather.switches = rng_range(&env.rng, 1, 200);
-		weather.switch_interval = RNG_PICK(&env.rng, 20000, 300000, 5000000);
+		rig.fickle = RNG_PICK(&env.rng, 0, 0, 2, 20);
 		switch_links(&weather.switch_event);
+	}
+	if (sim.capturing) {
+		rig.capture = trace_capture;
+		weather.captures = rng_range(&env.rng, 1, 200);
+		start_or_end_a_capture(&weather.capture_event);
 	}
 	TRACE("drop %u%%, corrupt %u%%, duplicate %u%%, reorder %u%%, busy %u%%, no memory %u%%",
 	      weather.drop, weather.corrupt, weather.duplicate, weather.reorder, weather.busy,

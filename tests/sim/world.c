@@ -41,7 +41,7 @@ static void connect_end(struct end *end)
 	attr->min_rnr_timer = rng_range(&env.rng, 1, 16);
 	attr->timeout = rng_range(&env.rng, 10, 16);
 	/* Where nothing is lost, no timeout may be needed to paper over a mistake. */
-	if (!sim.lossy && !sim.switching && rng_percent(&env.rng, 50))
+	if (!sim.lossy && !(end->flawed && sim_may_miss_a_nak()) && rng_percent(&env.rng, 50))
 		attr->timeout = 0;
 	rig_bring_up(end->qp);
 }

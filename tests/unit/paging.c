@@ -98,49 +98,6 @@ TEST_ON_BOTH_LINKS(paging_waits_for_memory_without_spinning)
 	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
 }
 
-TEST(paging_message_that_began_in_frames_asks_for_its_ack)
-{
-	pair_make_rc();
-	a->attr.timeout = 0;
-	pair_connect();
-	rig_page_on_demand(a_mr);
-	rig_set_pages(a_mr, 0, 1, RIG_READABLE);
-	rig.fault_ns = NSEC_PER_SEC;
-	pair_post_plain(1, IB_WR_RDMA_WRITE, 2 * PAGE);
-	env_run_for(NSEC_PER_MSEC);
-	CHECK(a->qp.requester.next_psn != a->qp.requester.unacked_psn);
-	rig.local = true;
-	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
-	pair_check_copied(0, 2 * PAGE);
-}
-
-TEST(paging_message_whose_last_frame_is_refused_asks_for_its_ack)
-{
-	pair_make_rc();
-	a->attr.timeout = 0;
-	pair_connect();
-	tap_insert();
-	rig_page_on_demand(a_mr);
-	rig_set_pages(a_mr, 0, 1, RIG_READABLE);
-	rig.fault_ns = NSEC_PER_MSEC;
-	/* Only the last of its packets reaches the second page. */
-	pair_post_plain(1, IB_WR_RDMA_WRITE, PAGE);
-	for (u32 i = 0; i < PAGE / PAIR_MTU - 1; i++) {
-		const struct tapped *sent = EXPECT_PACKET(SHCA_WRITE, PSN(i));
-		struct shca_pkt pkt = sent->pkt;
-
-		pkt.route = &a->attr.path.route;
-		rig_receive(rig_forge(&pkt, sent->payload));
-	}
-	tap_refuse(0, 1);
-	env_run_for(rig.fault_ns + 50 * NSEC_PER_USEC);
-	CHECK_EQ(a->qp.requester.engine.refusals, 1);
-	EXPECT_SILENCE();
-	rig.local = true;
-	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
-	pair_check_copied(0, PAGE);
-}
-
 TEST_ON_BOTH_LINKS(paging_frames_outlast_scattered_lack_of_memory)
 {
 	pair_up(SHCA_UD);
@@ -371,29 +328,6 @@ TEST_ON_BOTH_LINKS(paging_fault_of_an_unwanted_datagram_fails_no_other)
 	rig_set_pages(b_mr, 0, 8, RIG_ABSENT);
 	pair_post_plain(2, IB_WR_SEND, 100);
 	EXPECT_WC(b->recv_cq, 7, IB_WC_SUCCESS);
-}
-
-TEST(paging_frame_keeps_its_verdict_while_the_local_link_passes_it)
-{
-	pair_up(SHCA_UC);
-	rig_page_on_demand(b_mr);
-	rig_set_pages(b_mr, 0, PAIR_BYTES, RIG_WRITABLE);
-	rig_set_pages(b_mr, 0, 8, RIG_UNMAPPED);
-	rig.fault_ns = 10 * NSEC_PER_MSEC;
-	pair_post_plain(0, IB_WR_RDMA_WRITE, 8);
-	env_run_for(rig.fault_ns / 2);
-	EXPECT_WC(a->send_cq, 0, IB_WC_SUCCESS);
-	CHECK_EQ(b->qp.responder.held_count, 1);
-
-	rig.local = true;
-	for (u64 id = 1; id <= 10; id++) {
-		pair_post(pair_wr(id, IB_WR_RDMA_WRITE, rig_sge(b_mr, 2 * PAGE, 8)),
-			  rig_sge(a_mr, 0, 8));
-		EXPECT_WC(a->send_cq, id, IB_WC_SUCCESS);
-		env_run_for(rig.fault_ns / 4);
-	}
-	CHECK_EQ(b->qp.responder.held_count, 0);
-	CHECK_EQ(b_mr->faults, 1);
 }
 
 TEST_ON_BOTH_LINKS(paging_slow_read_is_answered_before_a_bad_request_runs)

@@ -250,9 +250,11 @@ enum shca_outcome shca_execute_reread(struct shca_qp *qp, const struct shca_pkt 
 	if (outcome == SHCA_INVALID)
 		return outcome;
 	reply->snapshot = shca_snapshot_find(qp, reply->who, run);
-	if (reply->snapshot)
-		return outcome == SHCA_DONE ? SHCA_DONE : shca_snapshot_alone(qp, reply);
-	return spends_key(reply->who, run) ? SHCA_BAD_RKEY : outcome;
+	if (!reply->snapshot)
+		return spends_key(reply->who, run) ? SHCA_BAD_RKEY : outcome;
+	if (shca_snapshot_has_delivered(reply))
+		return SHCA_OBSOLETE;
+	return outcome == SHCA_DONE ? SHCA_DONE : shca_snapshot_alone(qp, reply);
 }
 
 static enum shca_outcome word_failure(struct shca_qp *qp, struct shca_cursor *at)

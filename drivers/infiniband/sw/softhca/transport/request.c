@@ -304,6 +304,13 @@ static void take_local_reply(struct shca_qp *qp, struct shca_qp *peer, struct sh
 		shca_flight_rewind(qp);
 }
 
+static void count_local_run(struct shca_qp *qp, const struct shca_pkt *run)
+{
+	shca_qp_count(qp, SHCA_LOCAL_REQUESTS);
+	trace_softhca_packet(qp->qpn, true, run->verb, run->psn, run->npkts, run->len);
+	shca_engine_charge(&qp->requester.engine, run->len);
+}
+
 /* One copy, with no frame and no CRC. The verdict comes back at once. */
 static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp *peer,
 			 struct shca_pkt *run, struct shca_cursor *payload)
@@ -316,19 +323,23 @@ static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp
 	if (req->next_psn != req->unacked_psn)
 		return false;
 
-	run->flags |= SHCA_ACK_REQ;
-	shca_qp_count(qp, SHCA_LOCAL_REQUESTS);
-	trace_softhca_packet(qp->qpn, true, run->verb, run->psn, run->npkts, run->len);
-	shca_engine_charge(&req->engine, run->len);
 	if (!peer) {
+		count_local_run(qp, run);
 		shca_qp_count(qp, SHCA_RX_DROPPED);
 		shca_explain_no_qp(qp->hca, qp, run);
 		advance(qp, wr, run, run->npkts);
 		return true;
 	}
 
-	trace_softhca_packet(peer->qpn, false, run->verb, run->psn, run->npkts, run->len);
 	spin_lock(&peer->responder.engine.lock);
+	/* On UC, no PSN check would keep an older frame from running after this. */
+	if (qp->service == SHCA_UC && shca_responder_has_frames(peer)) {
+		shca_engine_unlock(&peer->responder.engine);
+		return send_on_wire(qp, wr, &qp->attr.path, run, payload);
+	}
+	run->flags |= SHCA_ACK_REQ;
+	count_local_run(qp, run);
+	trace_softhca_packet(peer->qpn, false, run->verb, run->psn, run->npkts, run->len);
 	answered = shca_respond(peer, run, payload, &reply, &req->engine);
 	if (!payload->faulted && !req->engine.missed)
 		advance(qp, wr, run, run->npkts);
@@ -373,12 +384,13 @@ static bool needs_frames(struct shca_qp *qp, struct shca_qp *peer)
 
 static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
 {
-	struct shca_engine *engine = &qp->requester.engine;
+	struct shca_requester *req = &qp->requester;
+	struct shca_engine *engine = &req->engine;
 	const struct shca_path *path;
 	struct shca_cursor payload;
 	struct shca_qp *peer;
 	struct shca_pkt run;
-	bool sent;
+	bool local, sent;
 
 	describe(qp, wr, &run, &payload);
 	path = address(qp, wr, &run);
@@ -389,8 +401,10 @@ static bool transmit(struct shca_qp *qp, struct shca_swr *wr)
 	run.route = &path->route;
 	shca_pkt_trim(&run, shca_engine_packets(engine, qp->attr.mtu), qp->attr.mtu);
 
-	engine->local = shca_env_local_peer(qp->hca, path, run.dest_qpn, &peer, &run.vlan);
-	if (engine->local && !needs_frames(qp, peer))
+	local = shca_env_local_peer(qp->hca, path, run.dest_qpn, &peer, &run.vlan);
+	/* A frame that is handed over would overtake those that are still on the wire. */
+	engine->local = local && (engine->local || req->next_psn == req->unacked_psn);
+	if (local && !needs_frames(qp, peer))
 		sent = send_locally(qp, wr, peer, &run, &payload);
 	else
 		sent = send_on_wire(qp, wr, path, &run, &payload);

@@ -213,6 +213,8 @@ static bool replay_read(struct shca_qp *qp, const struct shca_pkt *run, struct s
 		return false;
 	reply->replay = !local;
 	outcome = shca_execute_reread(qp, run, reply);
+	if (outcome == SHCA_OBSOLETE)
+		return false;
 	if (outcome != SHCA_DONE)
 		refuse(qp, run, reply, outcome);
 	return true;
@@ -391,9 +393,7 @@ static void receive_unreliably(struct shca_qp *qp, const struct shca_pkt *run,
 		   (run->psn + (outcome == SHCA_STALLED ? 0 : run->npkts)) & SHCA_PSN_MASK);
 	if (outcome == SHCA_STALLED)
 		return;
-	/* The local link passes a frame that waits, and that still needs its fault's verdict. */
-	if (resp->runner == &resp->engine)
-		shca_engine_outdate_fault(&resp->engine);
+	shca_engine_outdate_fault(&resp->engine);
 	if (outcome == SHCA_DONE)
 		return;
 

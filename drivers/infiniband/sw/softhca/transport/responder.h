@@ -10,6 +10,7 @@ enum shca_outcome {
 	SHCA_DONE,
 	SHCA_UNREADABLE,	/* the sender's own key faulted, on the local link */
 	SHCA_STALLED,		/* the engine that runs it waits for a page */
+	SHCA_OBSOLETE,		/* a duplicate READ, of data that its sender is known to have */
 	SHCA_NOT_READY,
 	SHCA_INVALID,
 	SHCA_BAD_RKEY,
@@ -47,6 +48,11 @@ static inline bool shca_responder_active(const struct shca_qp *qp)
 	enum ib_qp_state state = shca_qp_state(qp);
 
 	return state >= IB_QPS_RTR && state != IB_QPS_ERR;
+}
+
+static inline bool shca_responder_has_frames(const struct shca_qp *qp)
+{
+	return qp->responder.held_count || shca_inbox_has_frames(&qp->responder.engine.inbox);
 }
 
 static inline bool shca_qp_is_ready_for(const struct shca_qp *qp, const struct shca_pkt *pkt)

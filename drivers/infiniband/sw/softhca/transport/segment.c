@@ -152,6 +152,8 @@ bool shca_frame_send(struct shca_outbox *box, struct shca_frame *frame, u32 coun
 	shca_capture(box->qp->hca, frame);
 	if (box->engine->local && hand_over(box, frame))
 		return true;
+	/* What follows this frame has to take the wire too. */
+	box->engine->local = false;
 	return counts_as_sent(box, count, shca_env_xmit(box->qp, box->engine, box->path, frame));
 }
 

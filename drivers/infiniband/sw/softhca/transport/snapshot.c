@@ -25,6 +25,7 @@ struct shca_snapshot {
 	u32 psn;
 	u32 serial;	/* among the QP's READs and atomics */
 	u32 hunger;
+	u32 delivered;	/* how far the local link has got */
 	u8 **shelves[SHELVES];
 };
 
@@ -111,6 +112,12 @@ static u32 reply_offset(const struct shca_reply *reply)
 static u32 snapshot_offset(const struct shca_reply *reply)
 {
 	return reply->source.addr - reply->snapshot->source.addr + reply_offset(reply);
+}
+
+/* The local link copies no block, so what it has delivered may be past repeating. */
+bool shca_snapshot_has_delivered(const struct shca_reply *reply)
+{
+	return snapshot_offset(reply) < reply->snapshot->delivered;
 }
 
 /* The key no longer serves, so @reply goes on only if its next block has been copied. */
@@ -202,7 +209,8 @@ bool shca_snapshot_delivered(struct shca_qp *qp, const struct shca_reply *reply,
 {
 	struct shca_snapshot *snapshot = reply->snapshot;
 
-	if (snapshot_offset(reply) + run->len < snapshot->source.length)
+	snapshot->delivered = snapshot_offset(reply) + run->len;
+	if (snapshot->delivered < snapshot->source.length)
 		return true;
 	/* A copy of the last block has spent the key already. */
 	if (!block_at(snapshot, snapshot->source.length - 1) && !spend(qp, snapshot))

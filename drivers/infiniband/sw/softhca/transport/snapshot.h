@@ -12,6 +12,7 @@ enum shca_outcome shca_snapshot_begin(struct shca_qp *qp, const struct shca_pkt 
 				      struct shca_reply *reply);
 struct shca_snapshot *shca_snapshot_find(struct shca_qp *qp, const struct shca_accessor *who,
 					 const struct shca_pkt *read);
+bool shca_snapshot_has_delivered(const struct shca_reply *reply);
 enum shca_outcome shca_snapshot_alone(struct shca_qp *qp, const struct shca_reply *reply);
 int shca_snapshot_take(struct shca_qp *qp, const struct shca_reply *reply);
 bool shca_snapshot_delivered(struct shca_qp *qp, const struct shca_reply *reply,
