@@ -95,3 +95,18 @@ TEST_ON_BOTH_LINKS(strict_keeps_the_slots_of_unsignalled_requests)
 	CHECK_EQ(free_slots(), 5);
 	CHECK_EQ(a->error.len, 0);
 }
+
+TEST(injection_delays_each_datagram_on_its_own_link)
+{
+	pair_up(SHCA_UD);
+	inject(a->node, 1)->rules[SHCA_INJECT_DELAY].ppm = 1000000;
+	for (u64 id = 0; id < 4; id++) {
+		rig.local = id % 2 == 0;
+		pair_post_recv(id, 200);
+		pair_post_plain(id, IB_WR_SEND, 100);
+	}
+	rig.local = true;
+	env_run();
+	CHECK_EQ(rig_count(a->node, SHCA_LOCAL_REQUESTS), 2);
+	CHECK_EQ(rig_count(a->node, SHCA_SENT_PKTS), 2);
+}

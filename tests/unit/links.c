@@ -106,7 +106,8 @@ TEST(links_request_does_not_overtake_one_on_the_wire)
 
 static void write_byte(u64 id, u32 from)
 {
-	pair_post(pair_wr(id, IB_WR_RDMA_WRITE, rig_sge(b_mr, 2 * PAGE, 1)), rig_sge(a_mr, from, 1));
+	pair_post(pair_wr(id, IB_WR_RDMA_WRITE, rig_sge(b_mr, 2 * PAGE, 1)),
+		  rig_sge(a_mr, from, 1));
 }
 
 TEST(links_uc_write_does_not_overtake_one_that_waits)
@@ -158,6 +159,46 @@ TEST(links_uc_frame_for_an_unmapped_page_costs_no_other_message)
 		EXPECT_WC(b->recv_cq, id, IB_WC_SUCCESS);
 	CHECK_EQ(b->qp.responder.held_count, 0);
 	CHECK_EQ(b_mr->faults, 1);
+}
+
+/* More than an inbox holds, behind one message in frames. */
+TEST(links_uc_stream_leaves_frames_behind)
+{
+	struct rig_qp_init init = {
+		.service = SHCA_UC, .send_depth = 128, .recv_depth = 128, .cq_depth = 256,
+	};
+
+	pair_make(init, init);
+	pair_connect();
+	for (u64 id = 0; id < init.recv_depth; id++)
+		pair_post_recv(id, PAIR_BYTES);
+	rig.local = true;
+	a->qp.requester.framed = true;
+	pair_post_plain(0, IB_WR_SEND, 2 * PAIR_MTU);
+	a->qp.requester.framed = false;
+	CHECK(shca_inbox_has_frames(&b->qp.responder.engine.inbox));
+
+	for (u64 id = 1; id < init.send_depth; id++)
+		pair_post_plain(id, IB_WR_SEND, PAIR_BYTES);
+	for (u64 id = 0; id < init.recv_depth; id++)
+		EXPECT_WC(b->recv_cq, id, IB_WC_SUCCESS);
+}
+
+TEST(links_uc_sender_outlasts_a_peer_that_runs_no_frame)
+{
+	pair_up(SHCA_UC);
+	rig_page_on_demand(b_mr);
+	rig.fault_ns = NSEC_PER_SEC;
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 8);
+	env_run_for(NSEC_PER_MSEC);
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+
+	rig.local = true;
+	pair_post_plain(2, IB_WR_RDMA_WRITE, 16);
+	EXPECT_WC(a->send_cq, 2, IB_WC_SUCCESS);
+	CHECK(b->qp.responder.engine.stalled);
+	env_run();
+	pair_check_copied(0, 16);
 }
 
 /* The first request is delayed. One slice goes by the local link, and the wire loses the rest. */

@@ -26,6 +26,7 @@
 #define SHCA_STEP_COST		1024
 
 #define SHCA_NO_MEMORY_PAUSE_NS	NSEC_PER_MSEC
+#define SHCA_OVERTAKE_PAUSE_NS	(50 * NSEC_PER_USEC)
 
 /*
  * A packet waits this long for its responder's pages, and then gets RNR NAKs.

@@ -14,6 +14,7 @@ struct delayed {
 	struct shca_frame *frame;
 	struct shca_path path;
 	u64 due;
+	bool local;
 	bool overtakable;	/* it goes right behind the next packet, if that comes sooner */
 };
 
@@ -91,6 +92,7 @@ static void hold_back(struct shca_outbox *box, struct shca_frame *frame, u64 ns,
 		.frame = frame,
 		.path = *box->path,
 		.due = shca_env_now() + ns,
+		.local = engine->local,
 		.overtakable = overtakable,
 	};
 	list_add_tail(&held->node, &engine->delayed);
@@ -103,6 +105,9 @@ static void let_go(struct shca_engine *engine, struct delayed *held, bool send)
 
 	list_del(&held->node);
 	engine->delayed_count--;
+	/* Each datagram has a peer of its own, and so a link of its own. */
+	if (send && held->qp->service == SHCA_UD)
+		engine->local = held->local;
 	if (send)
 		shca_frame_send(&box, held->frame, 1);
 	else

@@ -311,6 +311,25 @@ static void count_local_run(struct shca_qp *qp, const struct shca_pkt *run)
 	shca_engine_charge(&qp->requester.engine, run->len);
 }
 
+/*
+ * On UC, no PSN check would keep the peer's older frames from running after @run.
+ * A stream that joined them would never let them run out, so it waits. The peer
+ * may be frozen or flooded, though, so waiting and joining take turns.
+ */
+static bool follow_frames(struct shca_qp *qp, struct shca_swr *wr, struct shca_pkt *run,
+			  struct shca_cursor *payload)
+{
+	struct shca_requester *req = &qp->requester;
+	u64 now = shca_env_now();
+
+	if (!req->queued_at || now - req->queued_at >= 2 * SHCA_PAGE_PATIENCE_NS)
+		req->queued_at = now;
+	if (now - req->queued_at >= SHCA_PAGE_PATIENCE_NS)
+		return send_on_wire(qp, wr, &qp->attr.path, run, payload);
+	shca_engine_pause(&req->engine, SHCA_OVERTAKE_PAUSE_NS);
+	return false;
+}
+
 /* One copy, with no frame and no CRC. The verdict comes back at once. */
 static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp *peer,
 			 struct shca_pkt *run, struct shca_cursor *payload)
@@ -332,11 +351,12 @@ static bool send_locally(struct shca_qp *qp, struct shca_swr *wr, struct shca_qp
 	}
 
 	spin_lock(&peer->responder.engine.lock);
-	/* On UC, no PSN check would keep an older frame from running after this. */
-	if (qp->service == SHCA_UC && shca_responder_has_frames(peer)) {
+	if (qp->service == SHCA_UC && shca_responder_has_frames(peer) &&
+	    shca_qp_accepts(peer, run)) {
 		shca_engine_unlock(&peer->responder.engine);
-		return send_on_wire(qp, wr, &qp->attr.path, run, payload);
+		return follow_frames(qp, wr, run, payload);
 	}
+	req->queued_at = 0;
 	run->flags |= SHCA_ACK_REQ;
 	count_local_run(qp, run);
 	trace_softhca_packet(peer->qpn, false, run->verb, run->psn, run->npkts, run->len);

@@ -9,8 +9,6 @@
 #define PAUSE_DOUBLINGS	5
 #define REFUSALS_MAX	64
 
-#define OVERTAKE_PAUSE_NS (50 * NSEC_PER_USEC)
-
 /*
  * Packets that the local stack refuses are offered again after a pause. A stack
  * that refuses for too long is a broken link: from then on its refusals are
@@ -61,7 +59,7 @@ static bool find_room(struct shca_outbox *box, u32 size, u32 expected)
 
 	box->room = packets_allowed(box, size, expected);
 	if (!box->room) {
-		shca_engine_pause(box->engine, OVERTAKE_PAUSE_NS);
+		shca_engine_pause(box->engine, SHCA_OVERTAKE_PAUSE_NS);
 		return false;
 	}
 
