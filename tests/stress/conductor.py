@@ -114,12 +114,12 @@ class Conductor:
 
         self.act("warming up", min(seconds / 5, 60))
         self.judge_leaks(leaks.EXACT, idle, "after the warm-up")
-        self.networks.dismantle()
+        self.networks.leave_nothing()
         warm = leaks.lowest(leaks.GROWTH)
 
         self.act("stressing", seconds - min(seconds / 5, 60), OVERTIME)
         self.judge_leaks(leaks.EXACT, idle, "at the end")
-        self.networks.dismantle()
+        self.networks.leave_nothing()
         self.judge_leaks(leaks.GROWTH, warm, "at the end")
         if leaks.KMEMLEAK.exists():
             self.judge("kmemleak", leaks.kmemleak())

@@ -160,6 +160,13 @@ class Networks:
         self.apart.each_namespace("delete")
         self.apart.await_removal()
 
+    def leave_nothing(self):
+        """Hundreds of explanations outlive their device, until another takes its name."""
+        self.dismantle()
+        self.here.sites[0].delete_device()
+        self.build()
+        self.dismantle()
+
     @contextlib.contextmanager
     def some_site(self, chance, upset):
         network = chance.choice(self.both)
