@@ -26,7 +26,9 @@ class NvmeOverFabrics:
             rm {PORT}/subsystems/{NQN}; rmdir {PORT} {SUBSYSTEM}/namespaces/1 {SUBSYSTEM}""")
 
     def connect(self, initiator, target):
+        """No keep-alive falls due: see Documentation/robustness.md."""
         options = (f"transport=rdma,traddr={target.addresses[4]},trsvcid=4420,nqn={NQN},"
+                   "keep_alive_tmo=3600,"
                    f"hostid={HOST_ID},hostnqn=nqn.2014-08.org.nvmexpress:uuid:{HOST_ID}")
         answer = initiator.run(f"modprobe nvme-rdma && exec 3<> /dev/nvme-fabrics && "
                                f"printf {options} >&3 && head -n 1 <&3")
