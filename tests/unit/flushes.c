@@ -104,6 +104,51 @@ TEST_ON_BOTH_LINKS(flush_of_a_receive_is_there_when_modify_returns)
 	CHECK_EQ(env.now, modified);
 }
 
+/* Strict mode holds back a success, the error and a flush. Returns when @a was moved to @state. */
+static u64 modify_behind_late_completions(struct rig_srq *srq, enum ib_qp_state state)
+{
+	pair_make((struct rig_qp_init) { .srq = srq }, (struct rig_qp_init) {});
+	a->qp.lateness = NSEC_PER_MSEC;
+	pair_connect();
+	rig_post_recv(a, BYSTANDER, NULL, 0);
+	pair_post_plain(1, IB_WR_RDMA_WRITE, 8);
+	pair_post(pair_wr(2, IB_WR_RDMA_WRITE, bad_key), rig_sge(a_mr, 0, 8));
+	pair_post_plain(3, IB_WR_RDMA_WRITE, 8);
+	while (shca_qp_state(&a->qp) != IB_QPS_ERR)
+		CHECK(env_step());
+	CHECK_EQ(a->send_cq->cq.ring.shared->producer_index, 0);
+
+	rig_modify(a, state);
+	return env.now;
+}
+
+static void expect_error_at(u64 when)
+{
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+	EXPECT_WC(a->send_cq, 2, IB_WC_REM_ACCESS_ERR);
+	CHECK_EQ(env.now, when);
+}
+
+TEST_ON_BOTH_LINKS(flush_by_a_modify_hastens_only_up_to_the_error)
+{
+	u64 modified = modify_behind_late_completions(NULL, IB_QPS_ERR);
+
+	EXPECT_WC(a->recv_cq, BYSTANDER, IB_WC_WR_FLUSH_ERR);
+	expect_error_at(modified);
+	EXPECT_WC(a->send_cq, 3, IB_WC_WR_FLUSH_ERR);
+	CHECK(env.now > modified);
+}
+
+TEST_ON_BOTH_LINKS(flush_by_a_reset_keeps_the_error_and_the_last_wqe_event)
+{
+	u64 modified = modify_behind_late_completions(rig_srq(&rig.node->pd, 3, 1), IB_QPS_RESET);
+
+	CHECK_EQ(a->events, BIT(IB_EVENT_QP_LAST_WQE_REACHED));
+	expect_error_at(modified);
+	EXPECT_NO_WC(a->send_cq);
+	EXPECT_NO_WC(a->recv_cq);
+}
+
 TEST_ON_BOTH_LINKS(flush_follows_the_next_error_after_a_reset)
 {
 	fail_a_send(0);

@@ -48,16 +48,17 @@ static void finish_flushing(struct shca_qp *qp)
 {
 	enum ib_qp_state state = shca_qp_state(qp);
 
-	/* The flushes wait for their cause, which an engine or strict mode may still hold. */
-	if (state == IB_QPS_ERR) {
-		lock_engines(qp);
-		shca_strict_hasten_error(qp);
-		unlock_engines(qp);
-	}
-	if (state == IB_QPS_ERR || state == IB_QPS_SQE)
+	if (state == IB_QPS_SQE)
 		shca_engine_settle(&qp->requester.engine);
-	if (state == IB_QPS_ERR)
-		shca_engine_settle(&qp->responder.engine);
+	if (state != IB_QPS_ERR)
+		return;
+
+	/* The flushes wait for their cause, which an engine or strict mode may still hold. */
+	lock_engines(qp);
+	shca_strict_hasten_error(qp);
+	unlock_engines(qp);
+	shca_engine_settle(&qp->requester.engine);
+	shca_engine_settle(&qp->responder.engine);
 }
 
 static void enter_state(struct shca_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
