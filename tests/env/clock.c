@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The queue of events, and on it the workers and timers of the engines. */
-#include "clock.h"
+#include "cpus.h"
 #include "test.h"
 #include "transport/engine.h"
 
@@ -71,19 +71,27 @@ void env_schedule(struct env_event *event, u64 delay, void (*fire)(struct env_ev
 	sift(queued);
 }
 
-/* Returns false if nothing is left to happen. */
-bool env_step(void)
+struct env_event *env_next_event(void)
 {
-	struct env_event *event = heap[1];
+	return queued ? heap[1] : NULL;
+}
 
-	if (!queued)
-		return false;
+void env_fire(struct env_event *event)
+{
 	env_cancel(event);
 	env.now = event->when;
 	env.event_began = env.now;
 	event->fire(event);
 	/* Fails if the event has left a lock held. */
 	cond_resched();
+}
+
+/* Returns false if nothing is left to happen. */
+bool env_step(void)
+{
+	if (!queued)
+		return false;
+	env_fire_on_first_cpu(heap[1]);
 	return true;
 }
 
@@ -110,7 +118,9 @@ void env_run(void)
 
 u64 shca_env_now(void)
 {
-	env.now = min(env.now + env.tick, queued ? heap[1]->when : U64_MAX);
+	u64 latest = min(queued ? heap[1]->when : U64_MAX, env_horizon());
+
+	env.now = max(env.now, min(env.now + env.tick, latest));
 	return env.now;
 }
 

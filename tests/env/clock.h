@@ -17,6 +17,9 @@ struct env {
 	struct rng rng;
 	u32 latency;		/* the most that a worker or a timer is late, in ns */
 	u32 tick;		/* passes with each look at the clock, up to the next event */
+	bool two_cpus;		/* see cpus.c */
+	u32 switches;		/* at least this percent of their chances to change places */
+	u32 visits[1021];	/* to each of those chances, by a hash of its place in the code */
 	u32 alloc_failures;	/* percent */
 	bool over_limit;	/* every charged allocation fails */
 	bool exhausted;		/* so does one that may pass the limit */
@@ -34,6 +37,12 @@ void env_cancel(struct env_event *event);
 bool env_step(void);
 void env_run_for(u64 ns);
 void env_run(void);
+
+/* cpus.c */
+u64 env_held_up(void);
+void env_begin_race(void);
+void env_end_race(void);
+void env_await_second_cpu(void);
 
 /* memory.c */
 void *env_alloc_surely(size_t size);

@@ -155,6 +155,8 @@ void rig_deliver_after(struct shca_frame *frame, u64 delay)
 	*journey = (struct journey) { .frame = frame };
 	list_add_tail(&journey->node, &rig.travelling);
 	env_schedule(&journey->arrival, delay, arrive);
+	/* As on a NIC with one queue. Two CPUs would reorder the packets of a flow. */
+	journey->arrival.serial = true;
 }
 
 void rig_clear_link(void)

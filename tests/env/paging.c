@@ -21,7 +21,8 @@ void rig_set_pages(struct rig_mr *mr, u64 offset, u64 len, enum rig_page state)
 {
 	u64 pos = mr->key.extent.offset + offset;
 
-	CHECK(!mr->held);
+	while (mr->held)
+		cpu_relax();
 	for (u64 page = pos >> mr->pages.shift; page << mr->pages.shift < pos + len; page++)
 		mr->state[page] = state;
 }

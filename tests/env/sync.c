@@ -1,17 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The rules of locking and context, checked at every step. */
-#include "clock.h"
+#include "cpus.h"
 #include "test.h"
 
 enum rank { SEND_ENGINE = 1, RECEIVE_ENGINE, MIDDLE, CQ };
 
-static struct {
-	unsigned long ranks;	/* a bit for each that is held */
-	u32 bh_depth;
-	u32 rcu_depth;
-	bool interleaving;
-} cpu;
-
+struct env_cpu env_cpu;
 void (*env_after_read)(const void *at);
 
 void env_lock_init(spinlock_t *lock, const char *file)
@@ -25,38 +19,63 @@ void env_lock_init(spinlock_t *lock, const char *file)
 		lock->rank = CQ;
 }
 
+/*
+ * Only with bottom halves disabled, and not under a CQ's lock. So a program's
+ * turn, which takes that lock, sees all CQs at one moment.
+ */
+static void preempt_at(const void *caller)
+{
+	if (env.two_cpus && env_cpu.bh_depth && env_cpu.ranks < BIT(CQ) && !env_cpu.interleaving)
+		env_maybe_switch(caller);
+}
+
 static void acquire(spinlock_t *lock)
 {
 	CHECK_THAT(lock->rank, "the lock was never initialised");
-	CHECK_THAT(!lock->held, "the lock is taken twice");
-	CHECK_THAT(cpu.ranks < BIT(lock->rank), "lock order: rank %u under the ranks %#lx",
-		   lock->rank, cpu.ranks);
+	/* This also fails for a lock that is taken twice. */
+	CHECK_THAT(env_cpu.ranks < BIT(lock->rank), "lock order: rank %u under the ranks %#lx",
+		   lock->rank, env_cpu.ranks);
+	while (lock->held)
+		cpu_relax();
 	lock->held = true;
-	cpu.ranks |= BIT(lock->rank);
+	lock->on_second_cpu = env_cpu.is_second;
+	env_cpu.ranks |= BIT(lock->rank);
+}
+
+bool env_holds(const spinlock_t *lock)
+{
+	return lock->held && lock->on_second_cpu == env_cpu.is_second;
 }
 
 void spin_unlock(spinlock_t *lock)
 {
 	env_interleave();
-	CHECK(lock->held);
+	CHECK(env_holds(lock));
 	lock->held = false;
-	cpu.ranks &= ~BIT(lock->rank);
+	env_cpu.ranks &= ~BIT(lock->rank);
+	preempt_at(__builtin_return_address(0));
 }
 
 /* A softirq takes each of these locks, and would deadlock against its holder. */
-void spin_lock(spinlock_t *lock)
+static void acquire_without_bh(spinlock_t *lock)
 {
-	CHECK_THAT(cpu.bh_depth, "a lock is taken with bottom halves enabled");
+	CHECK_THAT(env_cpu.bh_depth, "a lock is taken with bottom halves enabled");
 	if (env.before_lock)
 		env.before_lock(lock);
 	acquire(lock);
+}
+
+void spin_lock(spinlock_t *lock)
+{
+	preempt_at(__builtin_return_address(0));
+	acquire_without_bh(lock);
 }
 
 bool spin_trylock(spinlock_t *lock)
 {
 	if (lock->held)
 		return false;
-	spin_lock(lock);
+	acquire_without_bh(lock);
 	return true;
 }
 
@@ -75,6 +94,7 @@ void spin_unlock_bh(spinlock_t *lock)
 
 unsigned long env_lock_irqsave(spinlock_t *lock)
 {
+	preempt_at(__builtin_return_address(0));
 	acquire(lock);
 	return (unsigned long)lock;
 }
@@ -87,55 +107,56 @@ void spin_unlock_irqrestore(spinlock_t *lock, unsigned long flags)
 
 void local_bh_disable(void)
 {
-	cpu.bh_depth++;
+	env_cpu.bh_depth++;
 }
 
 void local_bh_enable(void)
 {
-	CHECK(cpu.bh_depth--);
+	CHECK(env_cpu.bh_depth--);
 }
 
 void rcu_read_lock(void)
 {
-	cpu.rcu_depth++;
+	env_cpu.rcu_depth++;
 }
 
 void rcu_read_unlock(void)
 {
-	CHECK(cpu.rcu_depth--);
+	CHECK(env_cpu.rcu_depth--);
 }
 
 void cond_resched(void)
 {
-	CHECK_THAT(!cpu.ranks && !cpu.bh_depth && !cpu.rcu_depth, "sleeping in atomic context");
+	CHECK_THAT(!env_cpu.ranks && !env_cpu.bh_depth && !env_cpu.rcu_depth,
+		   "sleeping in atomic context");
 	env_interleave();
-}
-
-void cpu_relax(void)
-{
-	FAIL("waiting for something that this thread holds");
 }
 
 void *xa_load(struct xarray *table, unsigned long index)
 {
-	CHECK_THAT(cpu.rcu_depth, "a table is read outside rcu_read_lock()");
+	CHECK_THAT(env_cpu.rcu_depth, "a table is read outside rcu_read_lock()");
 	return index < XA_SLOTS ? table->slot[index] : NULL;
+}
+
+void env_preempt(void)
+{
+	preempt_at(__builtin_return_address(0));
 }
 
 void env_interleave(void)
 {
-	if (!env.other_cpu || cpu.interleaving)
+	if (!env.other_cpu || env_cpu.interleaving)
 		return;
-	cpu.interleaving = true;
+	env_cpu.interleaving = true;
 	env.other_cpu();
-	cpu.interleaving = false;
+	env_cpu.interleaving = false;
 }
 
 void env_on_other_cpu(void (*act)(void))
 {
-	typeof(cpu) this_cpu = cpu;
+	struct env_cpu this_cpu = env_cpu;
 
-	cpu = (typeof(cpu)) { .interleaving = true };
+	env_cpu = (struct env_cpu) { .interleaving = true };
 	act();
-	cpu = this_cpu;
+	env_cpu = this_cpu;
 }

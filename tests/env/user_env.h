@@ -14,6 +14,7 @@ struct env_event {
 	u64 when;
 	u64 order;	/* among those of the same time */
 	u32 place;	/* in the queue, from 1 */
+	bool serial;	/* it runs beside no other such event; set after scheduling */
 };
 
 struct shca_env_engine {

@@ -238,6 +238,7 @@ void lending_watch(void)
 static void free_key(struct shca_key *key)
 {
 	key->pd->keys->slot[shca_key_index(key->value)] = NULL;
+	env_await_second_cpu();
 	SCENE_FREE(key, sizeof(*key));
 }
 

@@ -21,10 +21,10 @@ static const struct action common[] = {
 	{ 3, conditions_evict },
 	{ 2, conditions_ambush },
 	{ 10, lending_lend },
-	{ 5, lending_recall },
-	{ 5, states_change },
-	{ 2, states_connect },
-	{ 2, states_destroy },
+	{ 5, lending_recall, .races = true },
+	{ 5, states_change, .races = true },
+	{ 2, states_connect, .races = true },
+	{ 2, states_destroy, .races = true },
 	{}
 };
 
@@ -130,6 +130,7 @@ void scene_make(const u8 *data, size_t size, bool wild)
 	input_start(data, size);
 	input_step();
 	env.rng.state = input_byte();
+	env.two_cpus = maybe(50);
 	rig.ipv6 = maybe(50);
 	rig.local = maybe(wild ? 50 : 15);
 	scene.deaf = !wild && maybe(60);
@@ -225,9 +226,14 @@ void scene_play(const struct action *actions)
 		struct end *end = &scene.ends[input_below(scene.end_count)];
 
 		TRACE("step %u, at qp %#x", step, end->qp->qpn);
+		env_begin_race();
 		if (!maybe(25))
 			states_revive(end);
-		action->run(end);
+		if (action->races)
+			action->run(end);
+		env_end_race();
+		if (!action->races)
+			action->run(end);
 		if (!scene.lazy)
 			requests_poll_all();
 	}

@@ -111,6 +111,7 @@ extern struct scene scene;
 struct action {
 	u32 weight;
 	void (*run)(struct end *end);
+	bool races;	/* with the engines, if there is a second CPU */
 };
 
 /* scene.c */

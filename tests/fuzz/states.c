@@ -17,8 +17,10 @@ static void modify(struct end *end, enum ib_qp_state to)
 	else if (to == IB_QPS_SQD && from != to)
 		end->rig->events &= ~BIT(IB_EVENT_SQ_DRAINED);
 
-	/* It fails only if the last flushes of SQE have overrun a CQ. */
-	CHECK(!shca_qp_modify(end->qp, from, to, &attr) || shca_qp_state(end->qp) == IB_QPS_ERR);
+	/* It fails only if the last flushes of SQE have overrun a CQ, or an engine has raced it. */
+	if (shca_qp_modify(end->qp, from, to, &attr))
+		CHECK(shca_qp_state(end->qp) >= (env.two_cpus ? IB_QPS_SQE : IB_QPS_ERR) &&
+		      shca_qp_state(end->qp) != from);
 	if (to == IB_QPS_RESET)
 		oracle_reset(end);
 }
@@ -36,6 +38,12 @@ static void choose_limits(struct shca_qp_attr *attr)
 	attr->max_dest_rd_atomic = PICK(16, 16, 16, 2, 1, 1, 128, 0);
 }
 
+static bool has_failed(const struct end *end)
+{
+	return shca_qp_state(end->qp) == IB_QPS_ERR;
+}
+
+/* A late packet can fail a QP on its way up. */
 static void reconnect(struct end *end)
 {
 	struct end *both[] = { end, end->peer };
@@ -44,7 +52,8 @@ static void reconnect(struct end *end)
 		modify(both[i], IB_QPS_RESET);
 	for (u32 i = 0; i < 2; i++)
 		for (enum ib_qp_state to = IB_QPS_INIT; to <= IB_QPS_RTS; to++)
-			modify(both[i], to);
+			if (!has_failed(both[i]))
+				modify(both[i], to);
 }
 
 /* With new attributes, on which the two ends mostly agree. */
@@ -65,11 +74,6 @@ void states_connect(struct end *end)
 			end->qp->tolerant = true;
 	}
 	reconnect(end);
-}
-
-static bool has_failed(const struct end *end)
-{
-	return shca_qp_state(end->qp) == IB_QPS_ERR;
 }
 
 /* Most bad input ends a connection, and the steps after it would find nothing to do. */

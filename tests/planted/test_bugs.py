@@ -56,6 +56,12 @@ BUGS = {
         "transport/execute.c", "run->flags & SHCA_LAST && resp->claimed", "false"),
     "stalled_request_is_taken_for_sent": (
         "transport/request.c", "!payload->faulted && !req->engine.missed", "!payload->faulted"),
+    # These take two CPUs.
+    "flush_overtakes_its_cause": (
+        "transport/qp.c", "trace_softhca_state(qp->qpn, state, to);",
+        "if (to == IB_QPS_ERR) shca_qp_start_flush(qp);"),
+    "fence_does_not_wait_for_a_copy": (
+        "mem/gate.h", "atomic_read_acquire(&gate->inside) != SHCA_GATE_CLOSED", "false"),
 }
 
 

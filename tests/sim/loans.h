@@ -46,7 +46,9 @@ struct loan {
 	u64 deadline;
 	bool armed;
 	bool announced;
-	bool revoked;
+	struct env_event revocation;
+	bool revoking;
+	bool revoked;		/* that call has returned */
 	bool export_revoked;
 	bool ended;
 	struct ib_uverbs_wc end;

@@ -69,6 +69,8 @@ void loans_take_back(struct loan *loan)
 
 static void check_reason(const struct loan *loan)
 {
+	/* Both the arm and the timer can be held up. */
+	u64 lateness = env.latency + 2 * env_held_up();
 	const struct use *use = claimant(loan);
 	bool expired = loan_has_expired(loan);
 
@@ -82,18 +84,18 @@ static void check_reason(const struct loan *loan)
 		break;
 	case SOFTHCA_KEY_CUT_OFF:
 		CHECK(use && use->posted && is_for_one_use(loan));
-		CHECK(expired || loan->revoked || loan->export_revoked || is_broken(use->client));
+		CHECK(expired || loan->revoking || loan->export_revoked || is_broken(use->client));
 		break;
 	case SOFTHCA_KEY_EXPIRED:
 		CHECK(expired && !loan->end.qp_num);
 		break;
 	case SOFTHCA_KEY_REVOKED:
-		CHECK(loan->revoked && !expired && !loan->end.qp_num);
+		CHECK(loan->revoking && !expired && !loan->end.qp_num);
 		break;
 	default:
 		FAIL("a key ends for the reason %u", loan->end.vendor_err);
 	}
-	CHECK_THAT(!loan->deadline || env.now <= loan->deadline + env.latency, "a lease ends late");
+	CHECK_THAT(!loan->deadline || env.now <= loan->deadline + lateness, "a lease ends late");
 }
 
 void loans_key_ends(const struct ib_uverbs_wc *wc)
@@ -218,15 +220,20 @@ static void apply(const struct use *use, u8 *at, u32 len)
 	}
 }
 
-/* A WRITE that was cut off has placed some of its first bytes, and those differ from the old. */
+/*
+ * A WRITE that was cut off has placed some of its first bytes, and those differ from the old.
+ * Only a second CPU can end a key behind the last byte, or behind an atomic.
+ */
 static u32 bytes_moved(const struct loan *loan, const struct use *use)
 {
 	const u8 *at = loan->returned + LOAN_MARGIN + use->offset;
-	u32 len = 0;
+	u32 len = 0, most = use->len - !env.two_cpus;
 
 	if (loan->end.vendor_err == SOFTHCA_KEY_USED)
 		return use->len;
-	while (use_is_write(use) && len < use->len - 1 && at[len] == use->data[len])
+	if (use_is_atomic(use) && env.two_cpus)
+		return memcmp(at, loan->original + LOAN_MARGIN + use->offset, use->len) ? most : 0;
+	while (use_is_write(use) && len < most && at[len] == use->data[len])
 		len++;
 	return len;
 }

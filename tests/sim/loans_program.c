@@ -101,17 +101,53 @@ static void connect_client(struct client *client)
 		post_receives(&client->receives);
 }
 
+/* A second CPU may have let time pass since the arm read the clock. */
+static u64 first_deadline(const struct loan *loan)
+{
+	u64 deadline = loans.ticket[loan->ticket]->ticket.key.deadline;
+	u64 latest = env.now + loan->lease_ns;
+
+	if (!loan->lease_ns)
+		return 0;
+	return deadline <= latest && deadline >= latest - env_held_up() ? deadline : latest;
+}
+
+static void revoke(struct loan *loan)
+{
+	TRACE("loan %td is revoked", loan - loans.loan);
+	loan->revoking = true;
+	shca_ticket_revoke(&loans.ticket[loan->ticket]->ticket, loan->key);
+	loan->revoked = true;
+	CHECK_THAT(loan->ended, "a revoked key has not ended");
+}
+
+static void revoke_beside(struct env_event *event)
+{
+	revoke(container_of(event, struct loan, revocation));
+}
+
+/* A request has the key, so the second CPU may find it in the middle of its copy. */
+static void race_the_claimant(struct loan *loan)
+{
+	if (!env.two_cpus || loan->meddling != REVOKE || !loan->meddle_midway || !loan->armed ||
+	    loan->ended || !loans.ticket[loan->ticket]->ticket.claimant || loan->meddle_in > 1)
+		return;
+	loan->meddling = LEAVE_ALONE;
+	env_schedule(&loan->revocation, 0, revoke_beside);
+}
+
 /* The owner spins on another CPU, so it acts before the pusher of a completion goes on. */
 static void watch(void)
 {
 	struct ib_uverbs_wc wc;
 
 	for (struct loan *loan = loans.loan; loan < loans.loan + loans.loan_count; loan++) {
+		race_the_claimant(loan);
 		if (loan->armed || !loan->key ||
 		    loans.ticket[loan->ticket]->ticket.key.value != loan->key)
 			continue;
 		loan->armed = true;
-		loan->deadline = loan->lease_ns ? env.now + loan->lease_ns : 0;
+		loan->deadline = first_deadline(loan);
 	}
 	while (rig_poll(loans.ends, &wc))
 		loans_key_ends(&wc);
@@ -142,14 +178,6 @@ static void arm(struct loan *loan)
 	rig_post_recv(loans.client->qp, arm.end_wr_id, NULL, 0);
 	rig_post_arm(loans.client->owner, 0, &arm);
 	CHECK_EQ(rig_post_send(loans.client->owner, &message, NULL, 0), 0);
-}
-
-static void revoke(struct loan *loan)
-{
-	TRACE("loan %td is revoked", loan - loans.loan);
-	loan->revoked = true;
-	shca_ticket_revoke(&loans.ticket[loan->ticket]->ticket, loan->key);
-	CHECK_THAT(loan->ended, "a revoked key has not ended");
 }
 
 static void extend(struct loan *loan)

@@ -311,6 +311,23 @@ void model_receive_completes(struct end *end, const struct ib_uverbs_wc *wc)
 	pool->completed++;
 }
 
+/* Both CQs have been emptied at one moment. No flush may be there without its cause. */
+void model_check_polled(struct end *end)
+{
+	const struct pool *pool = end->pool;
+
+	if (sim.closing || pool->shared || end->failed ||
+	    end->qp->events & ~BIT(IB_EVENT_SQ_DRAINED))
+		return;
+	for (u32 i = 0; i < pool->completed; i++) {
+		u32 status = pool->receives[i].wc.status;
+
+		CHECK_THAT(status != IB_WC_WR_FLUSH_ERR, "a flush overtakes its cause");
+		if (status != IB_WC_SUCCESS)
+			break;
+	}
+}
+
 /* Nothing more is going to happen. */
 void model_check_quiet(struct end *end)
 {

@@ -181,7 +181,16 @@ static void poll_all(void)
 		shca_cq_arm(&end->qp->send_cq->cq, SHCA_CQ_ARMED);
 		while (rig_poll(end->qp->send_cq, &wc))
 			model_send_completes(end, &wc);
+		model_check_polled(end);
 	}
+}
+
+/* An engine on the other CPU may fail the QP first. */
+static void move(struct rig_qp *qp, enum ib_qp_state from, enum ib_qp_state to)
+{
+	TRACE("qp %#x to state %u", qp->qp.qpn, to);
+	if (shca_qp_modify(&qp->qp, from, to, &qp->attr))
+		CHECK(env.two_cpus && shca_qp_state(&qp->qp) >= IB_QPS_SQE);
 }
 
 static void drain_or_resume(struct rig_qp *qp)
@@ -190,9 +199,9 @@ static void drain_or_resume(struct rig_qp *qp)
 
 	qp->events &= ~BIT(IB_EVENT_SQ_DRAINED);
 	if (drained && shca_qp_state(&qp->qp) == IB_QPS_SQD)
-		rig_modify(qp, IB_QPS_RTS);
+		move(qp, IB_QPS_SQD, IB_QPS_RTS);
 	else if (shca_qp_state(&qp->qp) == IB_QPS_RTS && rng_percent(&env.rng, program.drains))
-		rig_modify(qp, IB_QPS_SQD);
+		move(qp, IB_QPS_RTS, IB_QPS_SQD);
 }
 
 static void wake(void);

@@ -209,6 +209,7 @@ u32 arena_digest(const struct arena *arena);
 /* model.c */
 void model_send_completes(struct end *end, const struct ib_uverbs_wc *wc);
 void model_receive_completes(struct end *end, const struct ib_uverbs_wc *wc);
+void model_check_polled(struct end *end);
 void model_check_quiet(struct end *end);
 void model_check_closed(struct end *end);
 

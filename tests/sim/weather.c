@@ -127,6 +127,8 @@ void weather_make(void)
 	weather = (struct weather) { .delay = RNG_PICK(&env.rng, 1000, 20000, 500000) };
 	rig.xmit = xmit;
 	env.latency = RNG_PICK(&env.rng, 0, 5000, 100000, 2000000);
+	env.two_cpus = happens(60);
+	env.switches = RNG_PICK(&env.rng, 0, 0, 2, 20);
 	env.alloc_failures = RNG_PICK(&env.rng, 0, 0, 1, 15);
 	weather.busy = pick_rate();
 	rig.unready = pick_rate();
