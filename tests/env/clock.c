@@ -157,6 +157,11 @@ void shca_env_wake(struct shca_engine *engine)
 		env_schedule(&engine->env.work, rng_range(&env.rng, 0, env.latency), work);
 }
 
+bool shca_env_has_worker(const struct shca_engine *engine)
+{
+	return !env.no_worker;
+}
+
 /* As from a softirq. With slow workers, that is also out of its budget now and then. */
 void shca_env_dispatch(struct shca_engine *engine)
 {

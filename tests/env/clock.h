@@ -17,6 +17,7 @@ struct env {
 	struct rng rng;
 	u32 latency;		/* the most that a worker or a timer is late, in ns */
 	u32 tick;		/* passes with each look at the clock, up to the next event */
+	bool no_worker;		/* the engines are told so, and still run */
 	bool two_cpus;		/* see cpus.c */
 	u32 switches;		/* at least this percent of their chances to change places */
 	u32 visits[1021];	/* to each of those chances, by a hash of its place in the code */

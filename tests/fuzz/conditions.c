@@ -26,6 +26,7 @@ static void change_host(void)
 {
 	env.latency = PICK(0, 0, 5000, 2 * NSEC_PER_MSEC);
 	env.switches = PICK(0, 5, 30);
+	env.no_worker = maybe(12);
 	env.alloc_failures = PICK(0, 0, 0, 15);
 	env.over_limit = maybe(12);
 	env.exhausted = maybe(8);

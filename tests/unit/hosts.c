@@ -41,6 +41,24 @@ static void post_a_burst(void)
 		EXPECT_WC(a->send_cq, id, IB_WC_SUCCESS);
 }
 
+TEST_ON_BOTH_LINKS(doorbell_is_waived_only_while_there_is_a_worker)
+{
+	const struct softhca_ring *ring;
+
+	start();
+	ring = a->qp.sq.ring.shared;
+	pair_post_plain(1, IB_WR_RDMA_WRITE, PAIR_BYTES);
+	CHECK(ring->flags & SOFTHCA_RING_NO_DOORBELL);
+
+	env.no_worker = true;
+	local_bh_disable();
+	shca_engine_run(&a->qp.requester.engine);
+	local_bh_enable();
+	CHECK(a->qp.requester.next_wr);
+	CHECK(!(ring->flags & SOFTHCA_RING_NO_DOORBELL));
+	EXPECT_WC(a->send_cq, 1, IB_WC_SUCCESS);
+}
+
 TEST_ON_BOTH_LINKS(stream_of_posts_needs_few_doorbells_and_frames)
 {
 	start();

@@ -109,6 +109,17 @@ static bool is_stuck(void)
 	return false;
 }
 
+/* Each thread's name, state, CPU time and stack in the kernel, and again a second later. */
+static void show_threads(pid_t pid)
+{
+	char command[160];
+
+	snprintf(command, sizeof(command),
+		 "for look in 1 2; do for thread in /proc/%d/task/*; do "
+		 "cut -d' ' -f2,3,14,15 $thread/stat; cat $thread/stack; done; sleep 1; done", pid);
+	REQUIRE(system(command) >= 0);
+}
+
 static void supervise_round(void)
 {
 	struct timespec pause = { .tv_sec = 1 };
@@ -126,6 +137,7 @@ static void supervise_round(void)
 		run_round();
 	while (!waitpid(child, &status, WNOHANG)) {
 		if (is_stuck()) {
+			show_threads(child);
 			kill(child, SIGKILL);
 			break;
 		}

@@ -122,7 +122,7 @@ static void create_files(void)
 	close(maker);
 }
 
-/* As root, which it then stops being. */
+/* As root. */
 void create_world(const char *device, int ipv4_gid_index, int ipv6_gid_index)
 {
 	struct rlimit locked = { LOCKED_BYTES, LOCKED_BYTES };
@@ -135,7 +135,6 @@ void create_world(const char *device, int ipv4_gid_index, int ipv6_gid_index)
 			    MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 	REQUIRE(world.record != MAP_FAILED);
 	REQUIRE(!setrlimit(RLIMIT_MEMLOCK, &locked));
-	REQUIRE(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY));
 }
 
 static void map_at(uint64_t address, size_t length, int protection)
@@ -156,9 +155,10 @@ static int count_descriptors(void)
 	return count;
 }
 
-/* In a process of its own. */
+/* In a process of its own, which stops being root. */
 void begin_round(void)
 {
+	REQUIRE(!setgroups(0, NULL) && !setgid(NOBODY) && !setuid(NOBODY));
 	map_at(DATA, DATA_BYTES, PROT_READ | PROT_WRITE);
 	map_at(READ_ONLY_PAGE, PAGE, PROT_READ);
 	map_at(RING_AREA, SRQ_RING_INFO + PAGE - RING_AREA, PROT_READ | PROT_WRITE);

@@ -59,5 +59,9 @@ class Directed(leaks.Case):
     def test_reserved_fields_of_a_refusal(self):
         self.run_case("reserved_fields_of_a_refusal")
 
+    @unittest.skipUnless(NATIVE, "the drop-in takes no ring in the program's memory")
+    def test_ring_that_never_empties(self):
+        self.run_case("ring_that_never_empties")
+
     def test_prefetch_across_holes(self):
         self.run_case("prefetch_across_holes")

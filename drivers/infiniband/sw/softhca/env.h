@@ -68,6 +68,8 @@ void shca_env_free(void *ptr);
 
 /* Call shca_engine_run() soon, from another context. */
 void shca_env_wake(struct shca_engine *engine);
+/* If not, that may be at a crawl, unless a program's own call does the work. */
+bool shca_env_has_worker(const struct shca_engine *engine);
 /* There is a little work. Call shca_engine_run_briefly() here, or else wake the engine. */
 void shca_env_dispatch(struct shca_engine *engine);
 /* Call shca_engine_expire() at @when and run the engine, in place of any earlier request. */

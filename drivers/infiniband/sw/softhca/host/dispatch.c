@@ -21,6 +21,11 @@ void shca_env_wake(struct shca_engine *engine)
 		queue_work(kernel_workers, &engine->env.work);
 }
 
+bool shca_env_has_worker(const struct shca_engine *engine)
+{
+	return !engine->env.account || shca_worker_has_thread(engine);
+}
+
 /* A softirq's time goes to the task that it interrupts, unless the kernel tells them apart. */
 static bool interrupted(const struct shca_tenant *tenant)
 {

@@ -27,6 +27,7 @@ bool shca_worker_run_next(struct shca_worker *worker)
 	if (engine)
 		list_del_init(&engine->env.node);
 	WRITE_ONCE(worker->running, engine);
+	WRITE_ONCE(worker->turns, worker->turns + 1);
 	spin_unlock(&worker->lock);
 	if (engine)
 		shca_engine_run(engine);
@@ -119,39 +120,46 @@ void shca_worker_enqueue(struct shca_engine *engine)
 	} while (worker && !enqueue_on(worker, engine));
 }
 
-/* Waits for a slice of the stand-in's, or all the rest would be left to that. */
+/*
+ * Returns false if @engine has no work. Waits for a slice of the stand-in's, or all
+ * the rest would be left to that. But only for one, since the work may never end.
+ */
 static bool dequeue(struct shca_engine *engine)
 {
+	bool running, queued, waited = false;
 	struct shca_worker *worker;
-	bool running, queued;
+	u32 turn;
 
 	guard(rcu)();
 	while ((worker = rcu_dereference(engine->env.worker))) {
 		spin_lock_bh(&worker->lock);
 		/* Pairs with shca_worker_run_next(). */
 		running = smp_load_acquire(&worker->running) == engine;
+		turn = worker->turns;
 		queued = worker == rcu_access_pointer(engine->env.worker) &&
 			 !list_empty(&engine->env.node);
 		if (queued)
 			list_del_init(&engine->env.node);
 		spin_unlock_bh(&worker->lock);
-		if (queued || !running)
-			return queued;
-		while (READ_ONCE(worker->running) == engine)
+		if (queued || !running || waited)
+			return queued || running;
+		while (READ_ONCE(worker->running) == engine && READ_ONCE(worker->turns) == turn)
 			cpu_relax();
+		waited = true;
 	}
 	return false;
 }
 
-/* With no thread to leave it to, the caller does the engine's work itself. */
-void shca_worker_run_here(struct shca_engine *engine)
+/* With no thread to leave it to, the caller runs a slice. Returns false if it should stop. */
+bool shca_worker_run_here(struct shca_engine *engine)
 {
-	while (!signal_pending(current) && dequeue(engine)) {
-		local_bh_disable();
-		shca_engine_run(engine);
-		local_bh_enable();
-		shca_yield();
-	}
+	if (signal_pending(current) || !dequeue(engine))
+		return false;
+	local_bh_disable();
+	shca_engine_run(engine);
+	local_bh_enable();
+	shca_yield();
+	return true;
 }
 
 /*

@@ -18,6 +18,7 @@ struct shca_worker {
 	struct list_head queue;
 	struct list_head errands;
 	struct shca_engine *running;	/* exact only while there is no thread */
+	u32 turns;			/* counts what has been @running */
 	struct shca_account *account;	/* until the last user has gone */
 	u32 users;			/* under the lock in worker.c */
 	struct kref ref;		/* one for all users, and one for the thread */
@@ -56,7 +57,7 @@ struct shca_worker *shca_worker_get(struct shca_account *account, bool with_thre
 void shca_worker_put(struct shca_worker *worker);
 void shca_worker_assign(struct shca_engine *engine, struct shca_worker *worker);
 void shca_worker_enqueue(struct shca_engine *engine);
-void shca_worker_run_here(struct shca_engine *engine);
+bool shca_worker_run_here(struct shca_engine *engine);
 void shca_worker_relieve(struct shca_engine *engine);
 
 /* worker.c, for thread.c */

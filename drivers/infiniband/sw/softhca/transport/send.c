@@ -118,7 +118,7 @@ static bool flush(struct shca_qp *qp)
 
 /*
  * The doorbell is waived while another slice is sure to come: at once, or with
- * whatever the engine is waiting for.
+ * whatever the engine is waiting for. Without a worker, each post lends a hand.
  */
 static bool has_more_to_send(struct shca_qp *qp, bool unblocked)
 {
@@ -132,7 +132,10 @@ static bool has_more_to_send(struct shca_qp *qp, bool unblocked)
 		if (!shca_ring_waiting(ring))
 			return false;
 	}
-	shca_ring_waive_doorbell(ring);
+	if (likely(shca_env_has_worker(&qp->requester.engine)))
+		shca_ring_waive_doorbell(ring);
+	else
+		shca_ring_ask_for_doorbell(ring);
 	return unblocked;
 }
 

@@ -315,6 +315,19 @@ static void adopt(struct shca_vqp *vqp)
 	shca_account_put(account);
 }
 
+/*
+ * Other threads can refill the ring for ever, and so can a CQ in the same memory.
+ * Once it has been filled anew, all that the caller had posted has completed.
+ */
+static void work_without_thread(struct shca_qp *qp)
+{
+	u32 first = READ_ONCE(qp->requester.taken), most = 2 * shca_ring_capacity(&qp->sq.ring);
+
+	while (READ_ONCE(qp->requester.taken) - first < most)
+		if (!shca_worker_run_here(&qp->requester.engine))
+			break;
+}
+
 /* An XRC target has nothing posted to it, so its doorbell only adopts it. */
 int shca_ring_doorbell(struct shca_vqp *vqp)
 {
@@ -329,7 +342,7 @@ int shca_ring_doorbell(struct shca_vqp *vqp)
 	/* Nothing is handed over to a thread that may not exist. */
 	err = shca_qp_doorbell(vqp->qp, SHCA_WORKER);
 	if (!has_thread(vqp))
-		shca_worker_run_here(&vqp->qp->requester.engine);
+		work_without_thread(vqp->qp);
 	return err;
 }
 
