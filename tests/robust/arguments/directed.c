@@ -124,8 +124,8 @@ static int ring_bare_doorbell(void)
 static void doorbell_for_a_ring_that_never_empties(void)
 {
 	struct softhca_ring *ring = (void *)RING_AREA;
+	struct ib_uverbs_wc *completion = (void *)ring->data;
 	struct object qp;
-	uint32_t index;
 
 	reopen_without_worker();
 	qp = create_qp_that_feeds_itself();
@@ -138,8 +138,8 @@ static void doorbell_for_a_ring_that_never_empties(void)
 	REQUIRE(!ring_bare_doorbell());
 
 	/* The flush goes on, and the next post would take it over. */
-	index = ring->producer_index;
-	for (double start = now(); ring->producer_index == index;)
+	completion->status = 0;
+	for (double start = now(); !completion->status;)
 		REQUIRE(now() - start < STAND_IN_SECONDS);
 	REQUIRE(!(ring->flags & SOFTHCA_RING_NO_DOORBELL));
 }

@@ -121,8 +121,8 @@ void shca_worker_enqueue(struct shca_engine *engine)
 }
 
 /*
- * Returns false if @engine has no work. Waits for a slice of the stand-in's, or all
- * the rest would be left to that. But only for one, since the work may never end.
+ * Returns false if the worker has nothing of @engine's. Waits for a slice of the stand-in's,
+ * or all the rest would be left to that. But only for one, since the work may never end.
  */
 static bool dequeue(struct shca_engine *engine)
 {

@@ -165,7 +165,7 @@ static int create_engines(struct shca_vqp *vqp)
 }
 
 /* Hand the QP to the worker of @account, which is the caller's. */
-static int employ(struct shca_vqp *vqp, struct shca_account *account)
+int shca_qp_employ(struct shca_vqp *vqp, struct shca_account *account)
 {
 	struct shca_worker *worker = shca_worker_get(account, !vqp->no_thread);
 
@@ -187,7 +187,7 @@ static int create_worker(struct shca_vqp *vqp, struct ib_qp_init_attr *init,
 	if (!vqp->account)
 		return 0;
 	vqp->no_thread = udata ? context_of(udata)->no_thread : to_vxrcd(init->xrcd)->no_thread;
-	return employ(vqp, vqp->account);
+	return shca_qp_employ(vqp, vqp->account);
 }
 
 static int respond(struct shca_vqp *vqp, struct ib_udata *udata)
@@ -250,6 +250,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 		goto free;
 
 	mutex_init(&vqp->lock);
+	mutex_init(&vqp->turn_lock);
 	spin_lock_init(&vqp->post_lock);
 	INIT_LIST_HEAD(&vqp->watch_node);
 	shca_unread_init(&vqp->unread, vqp->account, ibqp->uobject, SHCA_EVENTS_ASYNC);
@@ -289,61 +290,12 @@ int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	if (qp->xrcd)
 		shca_xrc_remove_target(shca_qp_memory_of(vqp));
 
+	mutex_destroy(&vqp->turn_lock);
 	mutex_destroy(&vqp->lock);
 	shca_unread_destroy(&vqp->unread);
 	free_qp(vqp);
 	shca_quota_return(ibqp->device, SHCA_OBJ_QP, vqp->account);
 	return 0;
-}
-
-static bool has_thread(struct shca_vqp *vqp)
-{
-	return shca_worker_has_thread(&vqp->qp->requester.engine);
-}
-
-/* The QP's process is dead, or could make no thread. If this fails, the next post tries again. */
-static void adopt(struct shca_vqp *vqp)
-{
-	struct shca_account *account = shca_account_current(to_device(vqp->ibqp.device)->ledger);
-
-	if (!account)
-		return;
-	mutex_lock(&vqp->lock);
-	if (!has_thread(vqp))
-		employ(vqp, account);
-	mutex_unlock(&vqp->lock);
-	shca_account_put(account);
-}
-
-/*
- * Other threads can refill the ring for ever, and so can a CQ in the same memory.
- * Once it has been filled anew, all that the caller had posted has completed.
- */
-static void work_without_thread(struct shca_qp *qp)
-{
-	u32 first = READ_ONCE(qp->requester.taken), most = 2 * shca_ring_capacity(&qp->sq.ring);
-
-	while (READ_ONCE(qp->requester.taken) - first < most)
-		if (!shca_worker_run_here(&qp->requester.engine))
-			break;
-}
-
-/* An XRC target has nothing posted to it, so its doorbell only adopts it. */
-int shca_ring_doorbell(struct shca_vqp *vqp)
-{
-	int err;
-
-	if (likely(has_thread(vqp)))
-		return vqp->qp->xrcd ? 0 : shca_qp_doorbell(vqp->qp, SHCA_POSTER);
-
-	adopt(vqp);
-	if (vqp->qp->xrcd)
-		return 0;
-	/* Nothing is handed over to a thread that may not exist. */
-	err = shca_qp_doorbell(vqp->qp, SHCA_WORKER);
-	if (!has_thread(vqp))
-		work_without_thread(vqp->qp);
-	return err;
 }
 
 int shca_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid)

@@ -118,6 +118,7 @@ struct shca_vqp {
 	struct shca_qp *qp;
 	struct shca_unread unread;
 	struct mutex lock;		/* modify, query and adoption */
+	struct mutex turn_lock;		/* a poster that works in place of a thread */
 	spinlock_t post_lock;		/* the kernel's producers */
 	struct shca_ringmem *sq_mem;
 	struct shca_ringmem *rq_mem;
@@ -223,6 +224,9 @@ int shca_dealloc_dm(struct ib_dm *ibdm, struct uverbs_attr_bundle *attrs);
 struct ib_mr *shca_reg_dm_mr(struct ib_pd *ibpd, struct ib_dm *ibdm, struct ib_dm_mr_attr *attr,
 			     struct uverbs_attr_bundle *attrs);
 
+/* doorbell.c */
+int shca_ring_doorbell(struct shca_vqp *vqp);
+
 /* faults.c */
 extern struct device_attribute shca_faults_attr;
 int shca_inject_failure(struct shca_device *dev, enum shca_object object,
@@ -262,7 +266,7 @@ int shca_qps_init(void);
 void shca_qps_exit(void);
 int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_udata *udata);
 int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata);
-int shca_ring_doorbell(struct shca_vqp *vqp);
+int shca_qp_employ(struct shca_vqp *vqp, struct shca_account *account);
 int shca_attach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid);
 int shca_detach_mcast(struct ib_qp *ibqp, union ib_gid *mgid, u16 mlid);
 
