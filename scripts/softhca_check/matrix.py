@@ -22,7 +22,8 @@ STRESS = "tests/stress/run"
 STRESS_SECONDS = int(os.environ.get("STRESS_SECONDS") or 300)
 SIM_SEEDS = int(os.environ.get("SIM_SEEDS") or 10000)
 SOME_NETWORKS = ("Exclusive.test_traffic", "Shared.test_stranger_is", "loses_nothing_ipv4",
-                 "Shared.test_under_traffic_nic", "real_nic_have_devices_on_macvlan", "vlan_names")
+                 "Shared.test_under_traffic_nic", "real_nic_have_devices_on_macvlan", "vlan_names",
+                 "Shared.test_under_a_long_post")
 # Of the tests between two guests, those that check every byte.
 VERIFIED = ("every_byte", "rping", "nvme", "large", "psn_wrap", "loss", "Keys")
 OLDEST, NEWEST = KERNELS[0], KERNELS[-1]

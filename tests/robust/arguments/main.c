@@ -112,11 +112,13 @@ static bool is_stuck(void)
 /* Each thread's name, state, CPU time and stack in the kernel, and again a second later. */
 static void show_threads(pid_t pid)
 {
-	char command[160];
+	char command[128];
 
 	snprintf(command, sizeof(command),
-		 "for look in 1 2; do for thread in /proc/%d/task/*; do "
-		 "cut -d' ' -f2,3,14,15 $thread/stat; cat $thread/stack; done; sleep 1; done", pid);
+		 "for t in /proc/%d/task/*; do cut -d' ' -f2,3,14,15 $t/stat; cat $t/stack; done",
+		 pid);
+	REQUIRE(system(command) >= 0);
+	sleep(1);
 	REQUIRE(system(command) >= 0);
 }
 

@@ -3,11 +3,12 @@
 
 import os
 import signal
+import unittest
 from dataclasses import replace
 
 import lab
 from case import for_each
-from hosts import HERE, eventually
+from hosts import HERE, NATIVE, eventually
 from lab import NIC, Stream, ip
 
 # Far more than it takes, for a guest that is starved. A hang would outlast any limit.
@@ -51,6 +52,18 @@ class InEitherMode:
         self.assert_devices_gone()
         os.killpg(holder.shell.pid, signal.SIGCONT)
         self.assert_closed(holder)
+
+    @unittest.skipUnless(NATIVE, "the stock provider doesn't read SOFTHCA_NO_WORKER")
+    def test_under_a_long_post(self):
+        """Without a worker, the 128 GiB of this list are all copied in one system call."""
+        self.client = self.server = host = self.alone(1)
+        self.start_pair(
+            lambda _, port, server: f"SOFTHCA_NO_WORKER=1 ib_write_bw -d {host.device} -p {port} "
+            f"-x {host.gid_index(4)} -F -s {16 << 20} -t 8192 -l 8192 -n 8192 {server or ''}",
+            4)
+        eventually(lambda: host.counters()["local_requests"] > 100, "traffic to flow")
+        self.remove(DELETE_LINK)
+        self.assert_devices_gone()
 
     def test_under_rdma_cm(self):
         self.pair()

@@ -7,7 +7,7 @@
  *
  * Lock order:
  *
- *	the QP's mutex, in verbs/
+ *	either of the QP's mutexes, in verbs/
  *	  send engine
  *	    receive engine, of any QP: the local link takes its peer's
  *	      PD, receive queue or inbox, one at a time

@@ -213,6 +213,7 @@ static int client_add(struct ib_device *ibdev)
 {
 	if (ibdev->ops.owner != THIS_MODULE)
 		return -EOPNOTSUPP;
+	WRITE_ONCE(to_device(ibdev)->leaving, false);
 	shca_ledger_open(to_device(ibdev)->ledger, ibdev);
 	shca_orphans_add_home(to_device(ibdev));
 	shca_journal_clear(ibdev->name);
@@ -222,6 +223,7 @@ static int client_add(struct ib_device *ibdev)
 
 static void client_remove(struct ib_device *ibdev, void *unused)
 {
+	WRITE_ONCE(to_device(ibdev)->leaving, true);
 	shca_explain_to_all(to_device(ibdev), IB_EVENT_DEVICE_FATAL, "the device is being removed");
 	shca_capture_withdraw(&to_device(ibdev)->port.hca);
 	shca_orphans_remove_home(to_device(ibdev));

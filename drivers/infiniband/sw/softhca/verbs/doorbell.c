@@ -3,7 +3,7 @@
 #include "host/worker.h"
 #include "verbs/verbs.h"
 
-/* In a row. That is enough to send 64 MiB again, or to empty a full inbox. */
+/* In a row. Far more than it takes to send a window again, or to empty a full inbox. */
 #define IDLE_SLICES 1024
 
 static bool has_thread(struct shca_vqp *vqp)
@@ -40,16 +40,18 @@ static u32 progress_of(const struct shca_requester *req)
  */
 static void take_turn(struct shca_vqp *vqp)
 {
-	u32 most = 2 * shca_ring_capacity(&vqp->qp->sq.ring), idle = 0, first;
+	u32 most = 2 * shca_ring_capacity(&vqp->qp->sq.ring);
 	struct shca_requester *req = &vqp->qp->requester;
+	u32 first = READ_ONCE(req->taken), idle = 0;
 
 	if (mutex_lock_interruptible(&vqp->turn_lock))
 		return;
-	first = READ_ONCE(req->taken);
 	while (READ_ONCE(req->taken) - first < most && idle < IDLE_SLICES) {
 		u32 before = progress_of(req);
 
-		if (!shca_worker_run_here(&req->engine))
+		/* A removal waits for every verb that has begun. */
+		if (READ_ONCE(to_device(vqp->ibqp.device)->leaving) ||
+		    !shca_worker_run_here(&req->engine))
 			break;
 		idle = progress_of(req) == before ? idle + 1 : 0;
 	}

@@ -50,6 +50,7 @@ struct shca_device {
 	struct list_head orphan_home;
 	enum shca_face face;
 	bool port_open;
+	bool leaving;			/* for good, or for another namespace */
 	u32 next_key;
 	u32 next_ah;
 	struct xarray srq_numbers;	/* of XRC SRQs; all reserved, and none filled */
