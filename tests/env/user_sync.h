@@ -94,7 +94,7 @@ void env_preempt(void);
 #define atomic_xchg(v, n)		env_atomic(__atomic_exchange_n, v, n)
 #define atomic_fetch_or(n, v)		env_atomic(__atomic_fetch_or, v, n)
 #define atomic_or(n, v)			((void)atomic_fetch_or(n, v))
-#define atomic_andnot(n, v)		((void)env_atomic(__atomic_fetch_and, v, ~(n)))
+#define atomic_andnot(n, v)		((void)env_atomic(__atomic_fetch_and, v, ~(int)(n)))
 #define atomic_fetch_dec_release(v)	env_atomic(__atomic_fetch_sub, v, 1)
 #define atomic64_xchg(v, n)		atomic_xchg(v, n)
 #define atomic64_add(n, v)		((void)atomic64_fetch_add(n, v))
