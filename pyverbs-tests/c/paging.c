@@ -6,6 +6,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
 
 #include "traffic.h"
 
@@ -384,6 +385,29 @@ CASE(prefetch)
 	CHECK_EQ(munmap(mr->addr + PAGE, PAGE), 0);
 	CHECK_EQ(advise(PREFETCH, all), EFAULT);
 	CHECK_EQ(ibv_advise_mr(pd, PREFETCH, 0, &all, 1), 0);
+}
+
+static void ignore(int number __attribute__((unused)))
+{
+}
+
+/* Were signals to wait for the 16 TiB of either long call, the case would run out of time. */
+CASE(prefetch_under_signals)
+{
+	struct itimerval often = { .it_interval.tv_usec = 10000, .it_value.tv_usec = 10000 };
+	static struct ibv_sge sges[4095];
+	struct ibv_mr *mr = new_implicit_mr();
+	size_t huge = 4095UL * MIB;
+	void *zeroes = mmap(NULL, huge, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	CHECK(zeroes != MAP_FAILED);
+	CHECK(signal(SIGALRM, ignore) != SIG_ERR);
+	CHECK_EQ(setitimer(ITIMER_REAL, &often, NULL), 0);
+	for (int i = 0; i < 4095; i++)
+		sges[i] = at(mr, zeroes, huge);
+	CHECK_EQ(ibv_advise_mr(pd, IBV_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT, 0, sges, 4095), 0);
+	CHECK_EQ(advise(PREFETCH, at(mr, zeroes, 256 * MIB)), 0);
+	CHECK_EQ(ibv_advise_mr(pd, PREFETCH, IBV_ADVISE_MR_FLAG_FLUSH, sges, 4095), EINTR);
 }
 
 CASE(window)

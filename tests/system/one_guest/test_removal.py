@@ -3,10 +3,12 @@
 
 import errno
 import socket
+import unittest
 from pathlib import Path
 
 import case
 import hosts
+from case import PROGRAMS
 from hosts import HERE, eventually
 from workloads import perftest
 
@@ -189,3 +191,15 @@ class Modules(Traffic):
         HERE.add_device()
         with self.carried_by_link(40):
             self.exchange(4)
+
+    @unittest.skipUnless(hosts.NATIVE, "the stock provider can't prefetch")
+    def test_link_deleted_under_a_long_prefetch_when_uverbs_came_last(self):
+        self.unload()
+        self.addCleanup(HERE.run, "modprobe rdma_ucm")
+        HERE.run("rmmod rdma_ucm ib_uverbs")
+        HERE.add_device()
+        HERE.run("modprobe ib_uverbs")
+        with HERE.start(f"{PROGRAMS}/prefetcher {HERE.device}") as prefetcher:
+            prefetcher.expect("prefetching\n")
+            HERE.run(f"rdma link delete {HERE.device}", PROMPT)
+            self.assertIn("Input/output error", prefetcher.finish(PROMPT))

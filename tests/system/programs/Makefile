@@ -11,7 +11,7 @@ CFLAGS := -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE
 .PHONY: all
 .DELETE_ON_ERROR:
 
-all: $(addprefix $(O)/,exchange flood holder multicast rds stranger survivor)
+all: $(addprefix $(O)/,exchange flood holder multicast prefetcher rds stranger survivor)
 
 $(O)/exchange: plan.c plan.h
 

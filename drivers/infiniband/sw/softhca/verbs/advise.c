@@ -1,10 +1,17 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Prefetching. It is done in the caller, which so pays for it. */
+#include <linux/mm.h>
 #include <linux/sched/mm.h>
 #include <linux/sched/signal.h>
 
 #include "host/paging.h"
 #include "verbs/verbs.h"
+
+struct prefetch {
+	struct shca_device *dev;
+	unsigned int flags;	/* for shca_paging_fetch() */
+	unsigned long tried;	/* pages, of all SGEs */
+};
 
 static int check_region(const struct shca_key *key, const struct ib_sge *sge, bool write)
 {
@@ -58,10 +65,21 @@ static unsigned long page_after(struct shca_paging *paging, unsigned long page, 
 	return next;
 }
 
+/*
+ * Programs expect no EINTR here. But while a signal waits, neither cpu.max nor the
+ * freezer holds the caller, and one call can name terabytes. So a signal waits only
+ * for as many pages as it can make sense to ask for.
+ */
+static bool gives_way_to_signal(const struct prefetch *prefetch)
+{
+	return signal_pending(current) && prefetch->tried > totalram_pages();
+}
+
 /* Unless it has to wait for all pages, it goes past those that it can't have. */
-static int bring_in(struct shca_paging *paging, u64 pos, u32 len, unsigned int flags)
+static int bring_in(struct prefetch *prefetch, struct shca_paging *paging, u64 pos, u32 len)
 {
 	unsigned long page = PFN_DOWN(pos), end = len ? PFN_DOWN(pos + len - 1) + 1 : 0;
+	unsigned int flags = prefetch->flags;
 	bool insist = (flags & (SHCA_FETCH_WAIT | SHCA_FETCH_PRESENT)) == SHCA_FETCH_WAIT;
 
 	while (page < end) {
@@ -69,10 +87,15 @@ static int bring_in(struct shca_paging *paging, u64 pos, u32 len, unsigned int f
 
 		if (fatal_signal_pending(current))
 			return -EINTR;
+		if (shca_is_leaving(prefetch->dev))
+			return -EIO;
 		if (got == -ENOMEM || (got < 0 && insist))
 			return got;
 		if (got > 0)
 			atomic64_add(got, &paging->prefetches);
+		if (gives_way_to_signal(prefetch))
+			return insist ? -EINTR : 0;
+		prefetch->tried += max(got, 1L);
 		page = got < 0 ? page_after(paging, page, flags) : page + got;
 		shca_yield();
 	}
@@ -82,15 +105,18 @@ static int bring_in(struct shca_paging *paging, u64 pos, u32 len, unsigned int f
 int shca_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u32 flags,
 		   struct ib_sge *sge, u32 count, struct uverbs_attr_bundle *attrs)
 {
-	unsigned int fetch = flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH ? SHCA_FETCH_WAIT :
-								     SHCA_FETCH_FILES;
+	bool flush = flags & IB_UVERBS_ADVISE_MR_FLAG_FLUSH;
+	struct prefetch prefetch = {
+		.dev = to_device(ibpd->device),
+		.flags = flush ? SHCA_FETCH_WAIT : SHCA_FETCH_FILES,
+	};
 	struct shca_pd *pd = &to_vpd(ibpd)->pd;
 	int err = 0;
 
 	if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_WRITE)
-		fetch |= SHCA_FETCH_WRITE;
+		prefetch.flags |= SHCA_FETCH_WRITE;
 	else if (advice == IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH_NO_FAULT)
-		fetch |= SHCA_FETCH_PRESENT;
+		prefetch.flags |= SHCA_FETCH_PRESENT;
 	else if (advice != IB_UVERBS_ADVISE_MR_ADVICE_PREFETCH)
 		return -EOPNOTSUPP;
 
@@ -100,12 +126,12 @@ int shca_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u
 
 		rcu_read_lock();
 		spin_lock_bh(&pd->lock);
-		paging = find(pd, sge, fetch & SHCA_FETCH_WRITE, &pos);
+		paging = find(pd, sge, prefetch.flags & SHCA_FETCH_WRITE, &pos);
 		spin_unlock_bh(&pd->lock);
 		rcu_read_unlock();
 		if (IS_ERR(paging))
 			return PTR_ERR(paging);
-		err = bring_in(paging, pos, sge->length, fetch);
+		err = bring_in(&prefetch, paging, pos, sge->length);
 		shca_backing_put(&paging->backing);
 	}
 	return err;

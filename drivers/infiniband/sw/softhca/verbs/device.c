@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Adding and removing a device, under either of its two faces. */
+#include <linux/kmod.h>
 #include <linux/module.h>
 
 #include "verbs/verbs.h"
@@ -16,8 +17,10 @@ static int del_gid(const struct ib_gid_attr *attr, void **context)
 	return 0;
 }
 
+/* Before any client is added, also after a move to another namespace. */
 static int enable_driver(struct ib_device *ibdev)
 {
+	WRITE_ONCE(to_device(ibdev)->leaving, false);
 	return shca_port_enable(&to_device(ibdev)->port);
 }
 
@@ -213,7 +216,6 @@ static int client_add(struct ib_device *ibdev)
 {
 	if (ibdev->ops.owner != THIS_MODULE)
 		return -EOPNOTSUPP;
-	WRITE_ONCE(to_device(ibdev)->leaving, false);
 	shca_ledger_open(to_device(ibdev)->ledger, ibdev);
 	shca_orphans_add_home(to_device(ibdev));
 	shca_journal_clear(ibdev->name);
@@ -239,6 +241,11 @@ static struct ib_client client = {
 
 int shca_devices_init(void)
 {
+	/*
+	 * The latest client is the first to hear of a removal. We have to hear before
+	 * uverbs, which waits for every verb that has begun and then ends the contexts.
+	 */
+	request_module("ib_uverbs");
 	return ib_register_client(&client);
 }
 

@@ -49,8 +49,7 @@ static void take_turn(struct shca_vqp *vqp)
 	while (READ_ONCE(req->taken) - first < most && idle < IDLE_SLICES) {
 		u32 before = progress_of(req);
 
-		/* A removal waits for every verb that has begun. */
-		if (READ_ONCE(to_device(vqp->ibqp.device)->leaving) ||
+		if (shca_is_leaving(to_device(vqp->ibqp.device)) ||
 		    !shca_worker_run_here(&req->engine))
 			break;
 		idle = progress_of(req) == before ? idle + 1 : 0;

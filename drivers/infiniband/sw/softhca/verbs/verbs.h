@@ -175,6 +175,12 @@ struct shca_vmw {
 #define to_vxrcd(ptr)	container_of(ptr, struct shca_vxrcd, ibxrcd)
 #define to_vmw(ptr)	container_of(ptr, struct shca_vmw, ibmw)
 
+/* A removal waits for every verb that has begun, so one that can take long has to ask. */
+static inline bool shca_is_leaving(const struct shca_device *dev)
+{
+	return READ_ONCE(dev->leaving);
+}
+
 static inline struct shca_context *context_of(struct ib_udata *udata)
 {
 	return rdma_udata_to_drv_context(udata, struct shca_context, ibctx);
