@@ -193,12 +193,13 @@ class Modules(Traffic):
             self.exchange(4)
 
     @unittest.skipUnless(hosts.NATIVE, "the stock provider can't prefetch")
-    def test_link_deleted_under_a_long_prefetch_when_uverbs_came_last(self):
+    def test_link_deleted_under_a_long_prefetch_whatever_the_load_order(self):
         self.unload()
         self.addCleanup(HERE.run, "modprobe rdma_ucm")
         HERE.run("rmmod rdma_ucm ib_uverbs")
         HERE.add_device()
-        HERE.run("modprobe ib_uverbs")
+        # It would come after softhca, were it allowed to go.
+        HERE.run("rmmod ib_uverbs; modprobe ib_uverbs")
         with HERE.start(f"{PROGRAMS}/prefetcher {HERE.device}") as prefetcher:
             prefetcher.expect("prefetching\n")
             HERE.run(f"rdma link delete {HERE.device}", PROMPT)

@@ -76,25 +76,27 @@ static bool gives_way_to_signal(const struct prefetch *prefetch)
 }
 
 /* Unless it has to wait for all pages, it goes past those that it can't have. */
+static bool insists(const struct prefetch *prefetch)
+{
+	return (prefetch->flags & (SHCA_FETCH_WAIT | SHCA_FETCH_PRESENT)) == SHCA_FETCH_WAIT;
+}
+
 static int bring_in(struct prefetch *prefetch, struct shca_paging *paging, u64 pos, u32 len)
 {
 	unsigned long page = PFN_DOWN(pos), end = len ? PFN_DOWN(pos + len - 1) + 1 : 0;
 	unsigned int flags = prefetch->flags;
-	bool insist = (flags & (SHCA_FETCH_WAIT | SHCA_FETCH_PRESENT)) == SHCA_FETCH_WAIT;
 
 	while (page < end) {
 		long got = shca_paging_fetch(paging, page, end - page, flags);
 
-		if (fatal_signal_pending(current))
+		if (fatal_signal_pending(current) || gives_way_to_signal(prefetch))
 			return -EINTR;
 		if (shca_is_leaving(prefetch->dev))
 			return -EIO;
-		if (got == -ENOMEM || (got < 0 && insist))
+		if (got == -ENOMEM || (got < 0 && insists(prefetch)))
 			return got;
 		if (got > 0)
 			atomic64_add(got, &paging->prefetches);
-		if (gives_way_to_signal(prefetch))
-			return insist ? -EINTR : 0;
 		prefetch->tried += max(got, 1L);
 		page = got < 0 ? page_after(paging, page, flags) : page + got;
 		shca_yield();
@@ -134,5 +136,5 @@ int shca_advise_mr(struct ib_pd *ibpd, enum ib_uverbs_advise_mr_advice advice, u
 		err = bring_in(&prefetch, paging, pos, sge->length);
 		shca_backing_put(&paging->backing);
 	}
-	return err;
+	return err == -EINTR && !insists(&prefetch) ? 0 : err;
 }

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Adding and removing a device, under either of its two faces. */
-#include <linux/kmod.h>
 #include <linux/module.h>
+#include <rdma/ib_marshall.h>
 
 #include "verbs/verbs.h"
 
@@ -239,13 +239,15 @@ static struct ib_client client = {
 	.remove = client_remove,
 };
 
+/*
+ * The latest client is the first to hear of a removal. We have to hear before uverbs,
+ * which waits for every verb that has begun and then ends the contexts. On 7.3, no
+ * other symbol makes ib_uverbs load before us, and stay.
+ */
+static const void *const after_uverbs __used = ib_copy_qp_attr_to_user;
+
 int shca_devices_init(void)
 {
-	/*
-	 * The latest client is the first to hear of a removal. We have to hear before
-	 * uverbs, which waits for every verb that has begun and then ends the contexts.
-	 */
-	request_module("ib_uverbs");
 	return ib_register_client(&client);
 }
 
