@@ -61,6 +61,12 @@ class Doctor(computer.Case):
         self.at("/dev/infiniband/uverbs0").unlink()
         self.finds("problem.*/dev/infiniband/uverbs0.*is missing")
 
+    def test_a_device_that_ib_uverbs_did_not_take(self):
+        self.opened.return_value = {}
+        shutil.rmtree(self.at("/sys/class/infiniband_verbs"))
+        self.finds("problem.*hca0 has no verbs node")
+        self.assertIn("fix: rdma link delete hca0", self.softhca("doctor")[1])
+
     def test_the_kernels_rxe_but_not_the_drop_in(self):
         self.write("/sys/module/rdma_rxe/refcnt", "0")
         self.finds("warning.*the kernel's rxe is loaded")

@@ -108,7 +108,8 @@ def node_fault(device: str) -> tuple[str, str] | None:
     node = next((f"/dev/infiniband/{name}" for name in system.listing(verbs)
                  if system.text(f"{verbs}/{name}/ibdev") == device), None)
     if not node:
-        return f"{device} has no verbs node", "modprobe ib_uverbs"
+        return (f"{device} has no verbs node: ib_uverbs could not make one",
+                f"rdma link delete {device}, and add it again")
     if not system.exists(node):
         return f"{node}, the node of {device}, is missing", "give the container /dev/infiniband"
     if not os.access(system.ROOT + node, os.R_OK | os.W_OK):
