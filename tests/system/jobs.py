@@ -15,6 +15,8 @@ PEER_PORT = 7000
 PATIENCE = 120
 # Every wait for something that must come is so many times as long as its caller says.
 SLOWDOWN = int(os.environ.get("SOFTHCA_SLOWDOWN", 1))
+# A QP's ACK timeout of a second, times the next power of two from SLOWDOWN up.
+LONG_ACK_TIMEOUT = 18 + (SLOWDOWN - 1).bit_length()
 STATUS = re.compile(r"\n@status (\d+)\n")
 
 

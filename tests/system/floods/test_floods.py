@@ -11,12 +11,10 @@ from pathlib import Path
 import case
 import hosts
 from case import PROGRAMS
-from jobs import SLOWDOWN
+from jobs import LONG_ACK_TIMEOUT, SLOWDOWN
 
 PACKETS = int(os.environ.get("FLOOD_PACKETS", 40000))
 FIRST_PSN = 2**21
-# A second, on a stock kernel. Every answer queues on the wire behind thousands of junk packets.
-ACK_TIMEOUT = 18 + (SLOWDOWN - 1).bit_length()
 STOP = Path("/tmp/stop-exchanging")
 # Of slab objects, of which each packet that waits is one or two. A QP's inboxes hold 6,144.
 MOST_GROWTH = 15000
@@ -76,10 +74,11 @@ class Floods(case.Case):
 
     def connect(self, version):
         """Returns both ends of a connection that is at work, and the number of our QP."""
+        # Every answer queues on the wire behind thousands of junk packets.
         jobs = self.start_pair(
             lambda host, port, server: f"SOFTHCA_SLOWDOWN={SLOWDOWN} {PROGRAMS}/exchange "
             f"-d {host.device} -p {port} -l 4096 -a {host.addresses[version]} -P {FIRST_PSN} "
-            f"-T {ACK_TIMEOUT} -u {STOP} {server or ''}", version)
+            f"-T {LONG_ACK_TIMEOUT} -u {STOP} {server or ''}", version)
         jobs[0].expect(r"\.")
         qps = json.loads(self.client.run("rdma -j resource show qp type RC"))
         return jobs, max(qps, key=lambda qp: qp["pid"])["lqpn"]

@@ -8,11 +8,12 @@ from pathlib import Path
 import lab
 from case import for_each, on_both_ip_versions
 from hosts import HERE, eventually
+from jobs import LONG_ACK_TIMEOUT
 from lab import NIC, Stream, ip
 
 OUTAGE = 0.5
-# Eight tries of a second, for the commands around an outage lengthen it.
-PATIENT = "-m 4096 -b 262144 -T 18"
+# Eight long tries, for the commands around an outage lengthen it.
+PATIENT = f"-m 4096 -b 262144 -T {LONG_ACK_TIMEOUT}"
 # Eight tries of 67 ms, for the tests that wait for a QP to give up.
 IMPATIENT = "-m 4096 -b 65536 -T 14"
 
@@ -173,7 +174,7 @@ class Mtu(lab.Lab):
     @on_both_ip_versions
     def test_briefly_below_the_path_mtu(self, kind):
         self.pair()
-        stream = Stream(self, kind)
+        stream = Stream(self, kind, PATIENT)
         self.client.run(f"ip link set {NIC} mtu 1500; sleep 0.3; ip link set {NIC} mtu 9000")
         stream.finish()
 
