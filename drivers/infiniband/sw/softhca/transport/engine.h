@@ -58,7 +58,11 @@ struct shca_engine {
 	/* Returns whether there is more to do right away. */
 	bool (*slice)(struct shca_engine *engine);
 	struct shca_cq *cq;	/* whose poller may help, if any, until the inbox is closed */
-	bool local;		/* its packets take the local link, so its slices are short */
+	/*
+	 * Its packets take the local link, so its slices are short. An RC requester
+	 * sets this only when nothing that it sent on the wire is unacknowledged.
+	 */
+	bool local;
 	int budget;
 	u8 host;		/* of this slice: an enum shca_host */
 	bool expired;		/* the timer fired before this slice */
