@@ -8,7 +8,6 @@ from pathlib import Path
 
 import case
 import hosts
-from case import PROGRAMS
 from hosts import HERE, eventually
 from workloads import perftest
 
@@ -200,7 +199,7 @@ class Modules(Traffic):
         HERE.add_device()
         # It would come after softhca, were it allowed to go.
         HERE.run("rmmod ib_uverbs; modprobe ib_uverbs")
-        with HERE.start(f"{PROGRAMS}/prefetcher {HERE.device}") as prefetcher:
+        with HERE.start(f"{case.PROGRAMS}/prefetcher {HERE.device}") as prefetcher:
             prefetcher.expect("prefetching\n")
             HERE.run(f"rdma link delete {HERE.device}", PROMPT)
             self.assertIn("Input/output error", prefetcher.finish(PROMPT))

@@ -12,16 +12,22 @@
 #define LENGTH	(4095UL << 20)
 #define SGES	4095
 
+static double seconds_on(clockid_t clock)
+{
+	struct timespec now;
+
+	if (clock_gettime(clock, &now))
+		err(1, "read the clock");
+	return now.tv_sec + now.tv_nsec / 1e9;
+}
+
 /* A tenth of a second of CPU time can only have gone into the call. */
 static void announce(clockid_t parent)
 {
-	struct timespec start, now;
+	double start = seconds_on(parent);
 
-	must(clock_gettime(parent, &start), "read the clock");
-	do {
+	while (seconds_on(parent) - start < 0.1)
 		usleep(10000);
-		must(clock_gettime(parent, &now), "read the clock");
-	} while (now.tv_sec - start.tv_sec + (now.tv_nsec - start.tv_nsec) / 1e9 < 0.1);
 	dprintf(STDOUT_FILENO, "prefetching\n");
 	_exit(0);
 }
