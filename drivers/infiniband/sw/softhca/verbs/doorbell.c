@@ -40,11 +40,12 @@ static u32 progress_of(const struct shca_requester *req)
  */
 static void take_turn(struct shca_vqp *vqp)
 {
+	struct mutex *turn = &shca_qp_memory_of(vqp)->turn_lock;
 	u32 most = 2 * shca_ring_capacity(&vqp->qp->sq.ring);
 	struct shca_requester *req = &vqp->qp->requester;
 	u32 first = READ_ONCE(req->taken), idle = 0;
 
-	if (mutex_lock_interruptible(&vqp->turn_lock))
+	if (mutex_lock_interruptible(turn))
 		return;
 	while (READ_ONCE(req->taken) - first < most && idle < IDLE_SLICES) {
 		u32 before = progress_of(req);
@@ -54,7 +55,7 @@ static void take_turn(struct shca_vqp *vqp)
 			break;
 		idle = progress_of(req) == before ? idle + 1 : 0;
 	}
-	mutex_unlock(&vqp->turn_lock);
+	mutex_unlock(turn);
 }
 
 /* An XRC target has nothing posted to it, so its doorbell only adopts it. */

@@ -250,7 +250,7 @@ int shca_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init, struct ib_u
 		goto free;
 
 	mutex_init(&vqp->lock);
-	mutex_init(&vqp->turn_lock);
+	mutex_init(&memory->turn_lock);
 	spin_lock_init(&vqp->post_lock);
 	INIT_LIST_HEAD(&vqp->watch_node);
 	shca_unread_init(&vqp->unread, vqp->account, ibqp->uobject, SHCA_EVENTS_ASYNC);
@@ -290,7 +290,7 @@ int shca_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 	if (qp->xrcd)
 		shca_xrc_remove_target(shca_qp_memory_of(vqp));
 
-	mutex_destroy(&vqp->turn_lock);
+	mutex_destroy(&shca_qp_memory_of(vqp)->turn_lock);
 	mutex_destroy(&vqp->lock);
 	shca_unread_destroy(&vqp->unread);
 	free_qp(vqp);

@@ -113,13 +113,13 @@ struct shca_vsrq {
 	struct shca_ringmem *mem;
 };
 
+/* The shell. It just fits kmalloc's 512 bytes, so a new field goes into shca_qp_memory. */
 struct shca_vqp {
 	struct ib_qp ibqp;
 	struct shca_account *account;
 	struct shca_qp *qp;
 	struct shca_unread unread;
 	struct mutex lock;		/* modify, query and adoption */
-	struct mutex turn_lock;		/* a poster that works in place of a thread */
 	spinlock_t post_lock;		/* the kernel's producers */
 	struct shca_ringmem *sq_mem;
 	struct shca_ringmem *rq_mem;
@@ -135,7 +135,8 @@ struct shca_qp_memory {
 	struct shca_qp qp;
 	struct list_head target_node;	/* in its XRC domain */
 	bool refusal_told;		/* of the last modify; under the QP's mutex */
-	struct rdma_ah_attr ah_attr;	/* for query only; here so that the shell fits 512 bytes */
+	struct rdma_ah_attr ah_attr;	/* for query only */
+	struct mutex turn_lock;		/* a poster that works in place of a thread */
 };
 
 static inline struct shca_qp_memory *shca_qp_memory_of(const struct shca_vqp *vqp)
